@@ -1,0 +1,1 @@
+"""Shares a Kubernetes GPU cluster among teams."""

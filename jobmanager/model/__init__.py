@@ -1,0 +1,1 @@
+"""Jobs, pods, quotas and their schemas. No I/O."""
