@@ -1,0 +1,163 @@
+"""The config file's schema. Top-level keys are DLWorkspace's; ours are in its `job-manager` section."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from marshmallow import fields
+
+from jobmanager.model.mounts import Mount, as_absolute_path
+from jobmanager.model.params import (
+    ANY_TEXT,
+    LABEL_NAME,
+    LABEL_VALUE,
+    PULL_POLICIES,
+    VARIABLE_NAME,
+    Pairs,
+    pairs,
+)
+from jobmanager.model.schema import (
+    DNS_LABEL,
+    Many,
+    Named,
+    Read,
+    flag,
+    integer,
+    key,
+    matching,
+    nested,
+    number,
+    one_of,
+    text,
+)
+from jobmanager.scheduling.policy import Policy, PolicySchema
+
+section = dataclass(frozen=True, kw_only=True)
+
+
+@section
+class MySQL:
+    hostname: str = key("hostname", text())
+    port: int = key("port", integer(1, 65535), 3306)
+    username: str = key("username", text())
+    password: str = key("password", text(secret=True), "")
+    password_file: str = key("passwordFile", text(), "")
+    ca_file: str = key("caFile", text(), "")
+
+
+@section
+class Nfs:
+    server: str = key("server", text(), "")
+    path: str = key("path", Read(as_absolute_path), "/")
+
+
+@section
+class Toleration:
+    label: str = key("key", text(), "")
+    operator: str = key("operator", one_of("Equal", "Exists"), "Equal")
+    value: str = key("value", text(), "")
+    effect: str = key("effect", one_of("NoSchedule", "PreferNoSchedule", "NoExecute"), "")
+
+
+@section
+class Permissions:
+    privileged: bool = key("privileged", flag(), False)
+    host_network: bool = key("hostNetwork", flag(), False)
+    host_ipc: bool = key("hostIPC", flag(), False)
+    host_paths: tuple[str, ...] = key("hostPaths", Many(Read(as_absolute_path)), ())
+    nfs_paths: tuple[str, ...] = key("nfsPaths", Many(matching(r".+:/.*", "server:/path")), ())
+    claims: tuple[str, ...] = key("claims", Many(text()), ())
+    config_maps: tuple[str, ...] = key("configMaps", Many(text()), ())
+    others_storage: bool = key("othersStorage", flag(), False)
+    pull_policy: bool = key("pullPolicy", flag(), False)
+    capabilities: tuple[str, ...] = key("capabilities", Many(text()), ())
+    service_account_token: bool = key("serviceAccountToken", flag(), False)
+
+
+@section
+class Pods:
+    node_selector: Pairs = key("nodeSelector", pairs(LABEL_NAME, LABEL_VALUE), (("worker", "active"),))
+    pull_policy: str = key("imagePullPolicy", one_of(*PULL_POLICIES), "Always")
+    pull_secrets: tuple[str, ...] = key("imagePullSecrets", Many(text(), blank=True), ("regcred",))
+    tolerations: tuple[Toleration, ...] = key(
+        "tolerations",
+        Many(nested(Toleration), blank=True),
+        (Toleration(label="nvidia.com/gpu", operator="Exists"),),
+    )
+    runtime_class: str = key("runtimeClassName", text(), "")
+    scheduler_name: str = key("schedulerName", text(), "")
+    priority_class: str = key("priorityClassName", text(), "")
+    extra_resources: Mapping[str, Mapping[str, int]] = key(
+        "extraResources", Named(Named(integer(1, 10**6))), {}
+    )
+    storage_claim: str = key("storageClaim", text(), "")
+    ssh_image: str = key("sshImage", text(), "")
+    grace_period: int = key("gracePeriodSeconds", integer(1, 86400), 30)
+
+
+@section
+class Templates:
+    directory: str = key("directory", text(), "")
+    blocks: Mapping[str, str] = key("blocks", Named(text(65536)), {})
+
+
+@section
+class Recovery:
+    max_failures: int = key("maxFailures", integer(1, 1000), 5)
+    backoff: float = key("backoffSeconds", number(), 2.0)
+    healthy_after: float = key("healthyAfterSeconds", number(), 600.0)
+    node_lost: float = key("nodeLostSeconds", number(), 300.0)
+    force_delete: float = key("forceDeleteSeconds", number(), 60.0)
+    pull_failure: float = key("pullFailureSeconds", number(), 45.0)
+    unschedulable: float = key("unschedulableSeconds", number(), 15.0)
+    start_timeout: float = key("startTimeoutSeconds", number(), 1800.0)
+    bad_node_jobs: int = key("badNodeJobs", integer(1, 1000), 3)
+    bad_node_time: float = key("badNodeSeconds", number(), 1800.0)
+    bad_node_share: float = key("badNodeShare", number(0, 1), 0.1)
+
+
+@section
+class Api:
+    requests_per_second: float = key("requestsPerSecond", number(1), 500.0)
+    workers: int = key("workers", integer(1, 256), 8)
+    log_reads_per_second: float = key("logReadsPerSecond", number(0.1), 5.0)
+    timeout: float = key("timeoutSeconds", number(1), 15.0)
+    watch_timeout: int = key("watchSeconds", integer(1, 3600), 45)
+
+
+@section
+class Manager:
+    namespace: str = key("namespace", matching(DNS_LABEL, "a namespace's name"), "default")
+    log_format: str = key("logFormat", one_of("text", "json"), "text")
+    pods: Pods = key("pods", nested(Pods), Pods())
+    permissions: Mapping[str, Permissions] = key("permissions", Named(nested(Permissions)), {})
+    templates: Templates = key("templates", nested(Templates), Templates())
+    recovery: Recovery = key("recovery", nested(Recovery), Recovery())
+    api: Api = key("api", nested(Api), Api())
+    scheduling: Policy = key("scheduling", fields.Nested(PolicySchema), Policy())
+
+
+@section
+class Config:
+    cluster_id: str = key("clusterId", matching(r"[-\w.]{1,52}", "1 to 52 letters, digits, '-', '_' or '.'"))
+    mysql: MySQL = key("mysql", nested(MySQL))
+    storage_path: str = key("storage-mount-path", Read(as_absolute_path))
+    nfs: Nfs = key("cluster_nfs", nested(Nfs), Nfs())
+    system_mounts: tuple[Mount, ...] = key("system_mountpoints", Many(nested(Mount)), ())
+    vcs_without_shared_storage: tuple[str, ...] = key("vc_without_shared_storage", Many(text()), ())
+    infiniband_mounts: tuple[Mount, ...] = key("infiniband_mounts", Many(nested(Mount)), ())
+    distributed_env: Pairs = key("distributed_system_envs", pairs(VARIABLE_NAME, ANY_TEXT), ())
+    vcs_with_own_nodes: Mapping[str, bool] | None = key("vc_node_hard_assignment", Named(flag()), None)
+    blobfuse: bool = key("enable_blobfuse", flag(), False)
+    registry_secrets: bool = key("enable_custom_registry_secrets", flag(), False)
+    local_fast_storage: str = key("local_fast_storage", Read(as_absolute_path), "")
+    master_token: str = key("master_token", text(secret=True, aliases=["user_sign_token"]), "")
+    manager: Manager = key("job-manager", nested(Manager), Manager())
+
+    @property
+    def database(self) -> str:
+        return f"DLWSCluster-{self.cluster_id}"
+
+    def permissions_of(self, vc: str) -> Permissions:
+        """A VC's own entry, else the one named `*`, else none."""
+        by_vc = {name.lower(): allowed for name, allowed in self.manager.permissions.items()}
+        return by_vc.get(vc.lower()) or by_vc.get("*") or Permissions()

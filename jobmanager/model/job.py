@@ -1,0 +1,146 @@
+"""A row of the `jobs` table, as the manager sees it."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from enum import StrEnum
+from typing import Any
+
+from jobmanager.model.names import alias_of
+from jobmanager.model.params import Pairs
+from jobmanager.model.resources import Resources
+from jobmanager.model.roles import OnLoss, Role, Spec
+
+# The portal's `jobStatusDetail`; it shows the first element.
+Detail = tuple[dict[str, str], ...]
+
+
+class Status(StrEnum):
+    UNAPPROVED = "unapproved"
+    QUEUED = "queued"
+    SCHEDULING = "scheduling"
+    RUNNING = "running"
+    PAUSING = "pausing"
+    PAUSED = "paused"
+    KILLING = "killing"
+    KILLED = "killed"
+    FINISHED = "finished"
+    FAILED = "failed"
+    ERROR = "error"
+
+
+WAITING = frozenset({Status.UNAPPROVED, Status.QUEUED})
+LAUNCHED = frozenset({Status.SCHEDULING, Status.RUNNING})
+STOPPING = frozenset({Status.PAUSING, Status.KILLING})
+ACTIVE = WAITING | LAUNCHED | STOPPING
+ENDED = frozenset({Status.KILLED, Status.FINISHED, Status.FAILED, Status.ERROR})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Progress:
+    """The `managerState` column: all that the manager must remember across a restart.
+
+    Times are seconds on the database's clock. Attributes may be added, with defaults, but never changed.
+    """
+
+    # The job's place in the queue, which retries and preemption keep.
+    queued_at: float | None = None
+    not_before: float | None = None
+    # Why the last attempt ended, to show while the job waits again.
+    setback: str = ""
+    avoid_nodes: tuple[str, ...] = ()
+    own_retries: int = 0
+    preempted_for: str | None = None
+
+    # The rest describes the newest attempt.
+    namespace: str = ""
+    roles: tuple[Role, ...] = ()
+    sku: str | None = None
+    # The node labels that select the SKU or GPU type.
+    pool_selector: Pairs = ()
+    peers: bool = False
+    # Its pods were made by DLWorkspace's own manager.
+    adopted: bool = False
+    admitted_at: float | None = None
+    created_at: float | None = None
+    started_at: float | None = None
+    # Whether its end is in the history.
+    recorded: bool = False
+    # The cause that will end it unless it passes, and when that was first seen.
+    trouble: str | None = None
+    trouble_since: float | None = None
+    replaced_pods: int = 0
+    replaced_at: float | None = None
+
+    def to_json(self) -> str:
+        changed = {name: value for name, value in asdict(self).items() if value != getattr(FRESH, name)}
+        return json.dumps(changed, separators=(",", ":"))
+
+    @staticmethod
+    def from_json(stored: str | None) -> "Progress":
+        if not stored:
+            return FRESH
+        values = _known(Progress, json.loads(stored))
+        values["roles"] = tuple(map(_role, values.get("roles", ())))
+        return Progress(**values)
+
+
+FRESH = Progress()
+
+
+def _role(stored: dict[str, Any]) -> Role:
+    typed = {"requests": Resources(*stored["requests"]), "on_loss": OnLoss(stored["on_loss"])}
+    return Role(**_known(Role, stored) | typed)
+
+
+def _known(record: type[Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """Skips what a later release has added, so that a roll-back can still read the row."""
+    return {each.name: _frozen(stored[each.name]) for each in fields(record) if each.name in stored}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Identity:
+    name: str
+    uid: int
+    gid: int
+    public_key: str = ""
+    private_key: str = ""
+
+    def __repr__(self) -> str:
+        return f"Identity({self.name!r}, uid={self.uid})"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    row_id: int
+    id: str
+    name: str = ""
+    user: str
+    vc: str
+    family_token: str = ""
+    status: Status
+    priority: int = 100
+    retries: int = 0
+    attempt: int = 0
+    # Counts the manager's writes; with the status, it is what a write compares.
+    revision: int = 0
+    changed_at: float = 0.0
+    detail: Detail = ()
+    error: str = ""
+    endpoints: str | None = None
+    progress: Progress = FRESH
+    # None if the row cannot be read.
+    spec: Spec | None = None
+    # Why the job may not start: bad input, or more than the operator allows. It never ends a running job.
+    problem: str | None = None
+
+    @property
+    def alias(self) -> str:
+        return alias_of(self.user)
+
+    @property
+    def queued_at(self) -> float:
+        return self.progress.queued_at or self.changed_at

@@ -1,0 +1,222 @@
+"""Reads loosely written mappings into frozen dataclasses, with errors that name the field.
+
+A dataclass declares its own schema: each attribute is a `key(...)`. Keys match in any letter case,
+and null or empty values count as absent.
+"""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_load, pre_load
+
+T = TypeVar("T")
+
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+class Invalid(ValueError):
+    """Input that cannot be used. The message names the field and is fit to show its author."""
+
+
+def key(name: str, field: fields.Field[Any], default: Any = dataclasses.MISSING, *, help: str = "") -> Any:
+    """A dataclass attribute that `field` reads from `name`. Without a default it is required."""
+    field.data_key = name
+    field.required = default is dataclasses.MISSING
+    field.error_messages["required"] = "is required"
+    field.metadata = {**field.metadata, "help": help}
+    shown = not field.metadata.get("secret")
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=lambda: default, repr=shown, metadata={"field": field})
+    return dataclasses.field(default=default, repr=shown, metadata={"field": field})
+
+
+@cache
+def schema_of(record: type[Any]) -> Schema:
+    declared = {each.name: each.metadata["field"] for each in dataclasses.fields(record)}
+    by_lower_name = {
+        name.lower(): field
+        for field in declared.values()
+        for name in (field.data_key, *field.metadata.get("aliases", ()))
+    }
+
+    class RecordSchema(Schema):
+        @pre_load
+        def tidy(self, data: Any, **_: Any) -> dict[str, Any]:
+            if not isinstance(data, Mapping):
+                raise ValidationError("must be a mapping of names to values")
+            tidied: dict[str, Any] = {}
+            for name, value in data.items():
+                field = by_lower_name.get(str(name).lower())
+                if field is None or value is None or (value in ("", []) and not field.metadata.get("blank")):
+                    continue
+                if tidied.setdefault(field.data_key, value) != value:
+                    raise ValidationError(f"is given twice, also as {name!r}", field.data_key)
+            return tidied
+
+        @post_load
+        def build(self, data: dict[str, Any], **_: Any) -> Any:
+            return record(**data)
+
+    return RecordSchema.from_dict(declared, name=record.__name__)(unknown=EXCLUDE)
+
+
+def load(record: type[T], data: object) -> T:
+    try:
+        return cast(T, schema_of(record).load(cast(Any, data)))
+    except ValidationError as error:
+        raise Invalid("; ".join(list(_complaints(error.messages))[:5])) from None
+
+
+def _complaints(messages: Any, path: str = "") -> Iterator[str]:
+    if not isinstance(messages, Mapping):
+        yield from (f"{path}: {message}" if path else message for message in messages)
+        return
+    for name, inner in messages.items():
+        if isinstance(name, int):
+            yield from _complaints(inner, f"{path}[{name}]")
+        else:
+            yield from _complaints(inner, path if name == "_schema" else f"{path}.{name}".lstrip("."))
+
+
+class Read(fields.Field[Any]):
+    """A field made of a function that converts a value or raises ValueError."""
+
+    def __init__(self, convert: Callable[[Any], Any], **metadata: Any) -> None:
+        super().__init__(metadata=metadata)
+        self.convert = convert
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        try:
+            return self.convert(value)
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough for a message."""
+    written = repr(value)
+    return written if len(written) <= 80 else written[:77] + "..."
+
+
+def as_text(value: Any, limit: int = 1024) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"must be text, not {type(value).__name__}")
+    written = str(value)
+    if UNSTORABLE.search(written):
+        raise ValueError("holds a NUL or half a surrogate pair")
+    if len(written.encode()) > limit:
+        raise ValueError(f"is longer than {limit:,} bytes")
+    return written
+
+
+def as_number(value: Any, least: float, most: float) -> Decimal:
+    try:
+        amount = Decimal(as_text(value))
+    except InvalidOperation:
+        raise ValueError(f"{shown(value)} is not a number") from None
+    if "_" in str(value) or not amount.is_finite() or not least <= amount <= most:
+        raise ValueError(f"must be from {least} to {most}, not {shown(value)}")
+    return amount
+
+
+def as_integer(value: Any, least: int, most: int) -> int:
+    amount = as_number(value, least, most)
+    if amount != int(amount):
+        raise ValueError(f"{shown(value)} is not a whole number")
+    return int(amount)
+
+
+def text(limit: int = 1024, **metadata: Any) -> Read:
+    return Read(lambda value: as_text(value, limit), **metadata)
+
+
+def matching(pattern: str, meaning: str, **metadata: Any) -> Read:
+    compiled = re.compile(pattern)
+
+    def convert(value: Any) -> str:
+        written = as_text(value).strip()
+        if not compiled.fullmatch(written):
+            raise ValueError(f"{shown(value)} is not {meaning}")
+        return written
+
+    return Read(convert, **metadata)
+
+
+def one_of(*choices: str) -> Read:
+    by_lower = {choice.lower(): choice for choice in choices}
+
+    def convert(value: Any) -> str:
+        if (choice := by_lower.get(as_text(value).strip().lower())) is None:
+            raise ValueError(f"{shown(value)} is not one of {', '.join(choices)}")
+        return choice
+
+    return Read(convert)
+
+
+def integer(least: int, most: int, **metadata: Any) -> Read:
+    return Read(lambda value: as_integer(value, least, most), **metadata)
+
+
+def number(least: float = 0, most: float = 10**9) -> Read:
+    return Read(lambda value: float(as_number(value, least, most)))
+
+
+def amount(parse: Callable[[str], int]) -> Read:
+    """A Kubernetes quantity, in the unit that `parse` gives."""
+
+    def convert(value: Any) -> int:
+        try:
+            return parse(as_text(value, 64).strip())
+        except ValueError:
+            raise ValueError(f"{shown(value)} is not an amount such as 2, 500m or 16Gi") from None
+
+    return Read(convert)
+
+
+def flag() -> fields.Boolean:
+    return fields.Boolean(error_messages={"invalid": "must be true or false"})
+
+
+def nested(record: type[Any]) -> fields.Nested:
+    return fields.Nested(schema_of(record))
+
+
+class Many(fields.Field[tuple[Any, ...]]):
+    """A list, read as a tuple. Null items are dropped, and a lone item counts as a list of one."""
+
+    def __init__(self, inner: fields.Field[Any], limit: int = 1000, **metadata: Any) -> None:
+        super().__init__(metadata=metadata)
+        self.inner, self.limit, self.items = inner, limit, fields.List(inner)
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> tuple[Any, ...]:
+        given = value if isinstance(value, list | tuple) else [value]
+        if len(given) > self.limit:
+            raise ValidationError(f"has more than {self.limit} entries")
+        return tuple(self.items.deserialize([item for item in given if item not in (None, "")]))
+
+
+class Named(fields.Field[dict[str, Any]]):
+    """A mapping from names to values of one kind. Null values are dropped."""
+
+    def __init__(self, inner: fields.Field[Any], limit: int = 1000) -> None:
+        super().__init__()
+        self.inner, self.limit = inner, limit
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        if not isinstance(value, Mapping) or len(value) > self.limit:
+            raise ValidationError(f"must be a mapping of at most {self.limit} names to values")
+        entries = {}
+        for name, item in value.items():
+            try:
+                if item is not None:
+                    entries[text().deserialize(name)] = self.inner.deserialize(item)
+            except ValidationError as error:
+                raise ValidationError({shown(name).strip("'"): error.messages}) from None
+        return entries
