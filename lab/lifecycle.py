@@ -105,13 +105,17 @@ def _mend(lab: Lab) -> None:
 
 
 def _install(mode: Mode) -> None:
-    specs = programs.EVERYWHERE + (programs.CONTROL_PLANE if mode != "external" else [])
-    if mode == "real":
-        kubelets.check_home()
-        programs.install_system_packages()
-        images.build_missing()
-        specs += programs.NODES
-    programs.install(specs)
+    match mode:
+        case "external":
+            programs.install(programs.EVERYWHERE)
+        case "simulated":
+            programs.install(programs.EVERYWHERE + programs.CONTROL_PLANE)
+        case "real":
+            kubelets.check_home()
+            programs.install_system_packages()
+            programs.install(programs.EVERYWHERE + programs.CONTROL_PLANE + programs.NODES)
+            programs.unpack_promtool()
+            images.build_missing()
 
 
 def _start(request: Request) -> Lab:
@@ -126,7 +130,7 @@ def _start(request: Request) -> Lab:
     if real:
         network.create(request.nodes)
         network.enter_hub()
-    certificates.issue(LOOPBACK, network.HUB_ADDRESS, network.API_SERVICE_ADDRESS)
+    certificates.issue(LOOPBACK, network.HUB_ADDRESS, network.API_SERVICE_ADDRESS, "kubernetes.default.svc")
     lab = Lab(
         mode=request.mode,
         mysql=mysql.launch(address),

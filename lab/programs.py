@@ -2,9 +2,10 @@
 
 import asyncio
 import shutil
+import tempfile
 from pathlib import Path
 
-from lab.common import HOME, PROGRAMS, LabError, call, say
+from lab.common import HOME, PROGRAMS, LabError, call, program, say
 
 EVERYWHERE = [
     "mysql-server=8.4",
@@ -25,6 +26,7 @@ SYSTEM_PACKAGES = {
     "mmdebstrap": "mmdebstrap",
     "runc": "runc",
 }
+PROMTOOL_PACKAGES = "?or(?exact-name(prometheus),?exact-name(promtool))"  # it moved between releases
 DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -73,3 +75,15 @@ def install_system_packages() -> None:
         "--no-install-recommends",
         *missing,
     )
+
+
+def unpack_promtool() -> None:
+    """conda-forge's prometheus lacks it. Installing the system's package would start a server."""
+    if program("promtool").exists() or not shutil.which("apt-get"):
+        return
+    say("unpacking promtool from the system's package, without installing that")
+    script = 'cd "$1"; apt-get download "$2"; for deb in *.deb; do dpkg -x "$deb" .; done'
+    call("apt-get", "update")
+    with tempfile.TemporaryDirectory(dir=HOME) as scratch:
+        call("sh", "-ec", script, "sh", scratch, PROMTOOL_PACKAGES)
+        Path(scratch, "usr/bin/promtool").replace(program("promtool"))
