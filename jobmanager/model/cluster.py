@@ -95,6 +95,8 @@ class Pod(Owned):
     ready: bool = False
     restarts: int = 0
     exit: Exit | None = None
+    # How it ended before its latest restart.
+    last_exit: Exit | None = None
     # An init container's failure.
     init_exit: Exit | None = None
     # Why a container is not starting.

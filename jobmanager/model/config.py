@@ -31,10 +31,8 @@ from jobmanager.model.schema import (
 )
 from jobmanager.scheduling.policy import Policy, PolicySchema
 
-section = dataclass(frozen=True, kw_only=True)
 
-
-@section
+@dataclass(frozen=True, kw_only=True)
 class MySQL:
     hostname: str = key("hostname", text())
     port: int = key("port", integer(1, 65535), 3306)
@@ -44,13 +42,13 @@ class MySQL:
     ca_file: str = key("caFile", text(), "")
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Nfs:
     server: str = key("server", text(), "")
     path: str = key("path", Read(as_absolute_path), "/")
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Toleration:
     label: str = key("key", text(), "")
     operator: str = key("operator", one_of("Equal", "Exists"), "Equal")
@@ -58,7 +56,7 @@ class Toleration:
     effect: str = key("effect", one_of("NoSchedule", "PreferNoSchedule", "NoExecute"), "")
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Permissions:
     privileged: bool = key("privileged", flag(), False)
     host_network: bool = key("hostNetwork", flag(), False)
@@ -73,7 +71,7 @@ class Permissions:
     service_account_token: bool = key("serviceAccountToken", flag(), False)
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Pods:
     node_selector: Pairs = key("nodeSelector", pairs(LABEL_NAME, LABEL_VALUE), (("worker", "active"),))
     pull_policy: str = key("imagePullPolicy", one_of(*PULL_POLICIES), "Always")
@@ -84,7 +82,6 @@ class Pods:
         (Toleration(label="nvidia.com/gpu", operator="Exists"),),
     )
     runtime_class: str = key("runtimeClassName", text(), "")
-    scheduler_name: str = key("schedulerName", text(), "")
     priority_class: str = key("priorityClassName", text(), "")
     extra_resources: Mapping[str, Mapping[str, int]] = key(
         "extraResources", Named(Named(integer(1, 10**6))), {}
@@ -94,13 +91,13 @@ class Pods:
     grace_period: int = key("gracePeriodSeconds", integer(1, 86400), 30)
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Templates:
     directory: str = key("directory", text(), "")
     blocks: Mapping[str, str] = key("blocks", Named(text(65536)), {})
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Recovery:
     max_failures: int = key("maxFailures", integer(1, 1000), 5)
     backoff: float = key("backoffSeconds", number(), 2.0)
@@ -115,7 +112,7 @@ class Recovery:
     bad_node_share: float = key("badNodeShare", number(0, 1), 0.1)
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Api:
     requests_per_second: float = key("requestsPerSecond", number(1), 500.0)
     workers: int = key("workers", integer(1, 256), 8)
@@ -124,7 +121,7 @@ class Api:
     watch_timeout: int = key("watchSeconds", integer(1, 3600), 45)
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Manager:
     namespace: str = key("namespace", matching(DNS_LABEL, "a namespace's name"), "default")
     log_format: str = key("logFormat", one_of("text", "json"), "text")
@@ -136,7 +133,7 @@ class Manager:
     scheduling: Policy = key("scheduling", fields.Nested(PolicySchema), Policy())
 
 
-@section
+@dataclass(frozen=True, kw_only=True)
 class Config:
     cluster_id: str = key("clusterId", matching(r"[-\w.]{1,52}", "1 to 52 letters, digits, '-', '_' or '.'"))
     mysql: MySQL = key("mysql", nested(MySQL))

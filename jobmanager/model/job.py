@@ -88,7 +88,7 @@ FRESH = Progress()
 
 
 def _role(stored: dict[str, Any]) -> Role:
-    typed = {"requests": Resources(*stored["requests"]), "on_loss": OnLoss(stored["on_loss"])}
+    typed: dict[str, Any] = {"requests": Resources(*stored["requests"]), "on_loss": OnLoss(stored["on_loss"])}
     return Role(**_known(Role, stored) | typed)
 
 
@@ -136,6 +136,8 @@ class Job:
     spec: Spec | None = None
     # Why the job may not start: bad input, or more than the operator allows. It never ends a running job.
     problem: str | None = None
+    # A hash of the columns that `spec` and `problem` come from.
+    asked: int = 0
 
     @property
     def alias(self) -> str:
@@ -144,3 +146,20 @@ class Job:
     @property
     def queued_at(self) -> float:
         return self.progress.queued_at or self.changed_at
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    """How one attempt ended: a row of the `job_attempts` table."""
+
+    number: int
+    gpus: int
+    nodes: tuple[str, ...]
+    admitted_at: float
+    started_at: float | None
+    ended_at: float
+    cause: str
+    blame: str
+    message: str
+    # The node to hold it against, if any.
+    faulty_node: str | None = None

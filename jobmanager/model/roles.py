@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from jobmanager.model.params import Pairs, Params
 from jobmanager.model.resources import Resources
@@ -65,3 +66,13 @@ class Spec:
     peers: bool
     # The operator's node labels and the user's; the scheduler adds the SKU.
     node_selector: Pairs
+
+
+class Peer(NamedTuple):
+    """Where one pod of a job can be reached."""
+
+    role: str
+    index: int  # type: ignore[assignment]  # hides tuple.index, which nothing uses
+    host: str
+    ip: str
+    ssh_port: int

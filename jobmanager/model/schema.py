@@ -35,7 +35,6 @@ def key(name: str, field: fields.Field[Any], default: Any = dataclasses.MISSING,
     return dataclasses.field(default=default, repr=shown, metadata={"field": field})
 
 
-@cache
 def schema_of(record: type[Any]) -> Schema:
     declared = {each.name: each.metadata["field"] for each in dataclasses.fields(record)}
     by_lower_name = {
@@ -65,9 +64,12 @@ def schema_of(record: type[Any]) -> Schema:
     return RecordSchema.from_dict(declared, name=record.__name__)(unknown=EXCLUDE)
 
 
-def load(record: type[T], data: object) -> T:
+_cached_schema: Callable[[Any], Schema] = cache(schema_of)
+
+
+def load(record: type[T], data: Any) -> T:
     try:
-        return cast(T, schema_of(record).load(cast(Any, data)))
+        return cast(T, _cached_schema(record).load(data))
     except ValidationError as error:
         raise Invalid("; ".join(list(_complaints(error.messages))[:5])) from None
 
@@ -212,7 +214,7 @@ class Named(fields.Field[dict[str, Any]]):
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> dict[str, Any]:
         if not isinstance(value, Mapping) or len(value) > self.limit:
             raise ValidationError(f"must be a mapping of at most {self.limit} names to values")
-        entries = {}
+        entries: dict[Any, Any] = {}
         for name, item in value.items():
             try:
                 if item is not None:

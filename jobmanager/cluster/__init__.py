@@ -1,0 +1,1 @@
+"""All Kubernetes I/O. It speaks raw JSON: the client's models are slow, and refuse some valid objects."""

@@ -1,0 +1,122 @@
+"""Reads the config file."""
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from marshmallow import fields
+
+from jobmanager.model.config import Config
+from jobmanager.model.schema import Invalid, Many, Named, load, schema_of
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_VALUES = 200_000
+PASSWORD_VARIABLE = "JOBMANAGER_MYSQL_PASSWORD"
+# DLWorkspace's own keys in the sections that we share with it.
+THEIRS = {"launcher", "notifier", "database"}
+
+
+def read_document(path: Path) -> Any:
+    """A YAML or JSON file. Errors give the place but not the text, which may be a password."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise Invalid(f"{path}: is larger than {MAX_FILE_BYTES:,} bytes")
+        return _Builder().build(yaml.compose(content, yaml.SafeLoader))
+    except OSError as error:
+        raise Invalid(f"{path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise Invalid(f"{path}, line {line}: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise Invalid(f"{path}: is not UTF-8 or UTF-16 YAML of a sensible depth") from None
+
+
+class _Builder:
+    """Keeps scalars as written, so that a password `010` or a value `no` survives; the schemas convert."""
+
+    def __init__(self) -> None:
+        self._values = 0
+
+    def build(self, node: yaml.Node | None) -> Any:
+        if node is None or node.tag.endswith(":null"):
+            return None
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise yaml.MarkedYAMLError(
+                problem=f"more than {MAX_VALUES:,} values", problem_mark=node.start_mark
+            )
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node)
+        plain_integer = node.tag.endswith(":int") and node.value.isdecimal() and len(node.value) < 19
+        return int(node.value) if plain_integer and str(int(node.value)) == node.value else node.value
+
+    def _mapping(self, node: yaml.MappingNode) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for name, value in node.value:
+            built = self.build(value)
+            if name.tag.endswith(":merge"):
+                for base in built if isinstance(built, list) else [built]:
+                    merged = (base if isinstance(base, dict) else {}) | merged
+            elif own.setdefault(str(name.value), built) != built:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{name.value} is given twice", problem_mark=name.start_mark
+                )
+        return merged | own
+
+
+def load_config(path: Path) -> tuple[Config, list[str]]:
+    """The config, and warnings about keys that look misspelt. Raises Invalid."""
+    document = _without_unset(read_document(path))
+    warnings = list(_strange_keys(document, fields.Nested(schema_of(Config)), ""))
+    try:
+        config = load(Config, document)
+    except Invalid as error:
+        raise Invalid("; ".join([f"{path}: {error}", *warnings])) from None
+    password = os.environ.get(PASSWORD_VARIABLE, config.mysql.password)
+    if config.mysql.password_file:
+        try:
+            password = Path(config.mysql.password_file).read_text("utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            raise Invalid(f"{path}: mysql.passwordFile: cannot be read ({type(error).__name__})") from None
+    return dataclasses.replace(config, mysql=dataclasses.replace(config.mysql, password=password)), warnings
+
+
+def _without_unset(value: Any) -> Any:
+    """DLWorkspace's deployment scripts write an unset value as the text `None`."""
+    if isinstance(value, dict):
+        return {name: _without_unset(inner) for name, inner in value.items() if inner != "None"}
+    return value
+
+
+def _strange_keys(value: Any, field: fields.Field[Any], path: str) -> Iterator[str]:
+    if isinstance(field, Many) and isinstance(value, list):
+        for item in value:
+            yield from _strange_keys(item, field.inner, path)
+    elif isinstance(field, Named) and isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _strange_keys(item, field.inner, f"{path}{name}.")
+    elif isinstance(field, fields.Nested) and isinstance(value, Mapping):
+        known = {
+            str(name).lower(): inner
+            for inner in field.schema.fields.values()
+            for name in (inner.data_key, *inner.metadata.get("aliases", ()))
+        }
+        for name, item in value.items():
+            if inner := known.get(name.lower()):
+                yield from _strange_keys(item, inner, f"{path}{name}.")
+            elif name not in THEIRS:
+                # The portal shares the file, so outside our section only a near miss is suspect.
+                ours = path.lower().startswith("job-manager.")
+                near = difflib.get_close_matches(name.lower(), known, 1, 0.6 if ours else 0.85)
+                if near or ours:
+                    hint = f"; did you mean {known[near[0]].data_key}?" if near else ""
+                    yield f"config key {path}{name} is not known{hint}"
