@@ -1,0 +1,33 @@
+"""The command line."""
+
+import pkgutil
+from typing import Any
+
+import click
+
+from jobmanager.cli.common import expected_faults
+
+# Loaded on use: the Kubernetes client alone takes longer to import than `list` takes to run.
+COMMANDS = {
+    "run": "run:run",
+    "db": "admin:db",
+    "simulate": "simulate:simulate",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(f"{__name__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with expected_faults():
+            return super().invoke(ctx)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="jobmanager")
+def main() -> None:
+    """Shares a Kubernetes GPU cluster among teams."""
