@@ -3,22 +3,21 @@
 Records are meant to be built when their row or node changes and reused from one call to the next.
 """
 
+import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from jobmanager.model.cluster import Taint
 from jobmanager.model.resources import Resources, total
 from jobmanager.model.vc import Vc
+from jobmanager.scheduling.patience import patience
 
 # For each group of a job, by name, the node of each pod.
 Placement = Mapping[str, tuple[str, ...]]
-
-
-class Taint(NamedTuple):
-    key: str
-    value: str = ""
-    effect: str = "NoSchedule"
+# Jobs of one kind ask the same of the same quota and nodes.
+Kind = tuple[int, str, bool]
 
 
 class Toleration(NamedTuple):
@@ -86,10 +85,23 @@ class Request:
     # resized again: it is how the freed room stays with that job across a restart.
     preempted_for: str | None = None
 
+    def facts(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Request)}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Waiting(Request):
     avoid: frozenset[str] = frozenset()  # nodes to use only if no other fits
+    # Derived here, once, because every decision reads them for every job.
+    due: float = field(init=False, compare=False)
+    kind: Kind = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "due", self.queued_at + patience(self.demand.total.gpu, self.time_limit))
+        object.__setattr__(self, "kind", (id(self.demand), self.vc, self.preemptible))
+
+    def admitted(self, now: float, nodes: Placement, pool: str) -> "Holding":
+        return Holding(**self.facts(), started_at=now, nodes=nodes, pool=pool)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,10 +109,28 @@ class Holding(Request):
     """An admitted job, until the last of its pods is gone."""
 
     started_at: float  # when its time limit began to run; until then, when it was admitted
-    nodes: Placement  # the pods that `Node.free` counts, bound or promised
+    # The pods that `Node.free` counts, bound or promised. In a group that shrinks, those that go come last.
+    nodes: Placement
     pool: str | None = None  # from its Admission; None (a job of the old manager) is resolved afresh
     granted: Mapping[str, int] = field(default_factory=dict)  # replicas by group; absent: as demanded
     stopping: bool = False  # its pods are going: the room is not free yet, and counts against quota
+
+    @property
+    def ends_by(self) -> float:
+        return math.inf if self.time_limit is None else self.started_at + self.time_limit
+
+    def replicas(self, group: Group) -> int:
+        return self.granted.get(group.name, group.replicas)
+
+    def charged_replicas(self, group: Group) -> int:
+        """The grant, and pods beyond it that have not stopped yet."""
+        return max(self.replicas(group), len(self.nodes.get(group.name, ())))
+
+    @property
+    def charge(self) -> Resources:
+        if not self.demand.elastic:
+            return self.demand.total
+        return total(group.each.times(self.charged_replicas(group)) for group in self.demand.groups)
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ class Resize(NamedTuple):
     reason: str
     beneficiary: str | None = None  # comes back as `Holding.preempted_for`
     vacate: tuple[str, ...] = ()  # when shrinking for a beneficiary, the node of each pod that must go
+    nodes: tuple[str, ...] = ()  # when a pinned group grows, the node of each new pod
 
 
 @dataclass(slots=True)

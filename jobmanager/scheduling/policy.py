@@ -16,7 +16,8 @@ class Policy:
     rack_label: str = "rack"
     user_gpu_limit: int | None = None
     user_gpu_limits: Mapping[str, int | None] = field(default_factory=dict)  # keys are case-folded
-    reserve_after_hours: float = 4.0
+    reserve_after_hours: float = 1.0
+    drain_after_hours: float = 72.0
     usage_half_life_hours: float = 24.0
 
     @property
@@ -59,7 +60,12 @@ class PolicySchema(Schema):
     reserve_after_hours = fields.Float(
         data_key="reserveAfterHours",
         validate=validate.Range(min=0),
-        metadata={"help": "How long a blocked job waits before room is kept for it."},
+        metadata={"help": "A job blocked this long reserves room that time limits say will come free."},
+    )
+    drain_after_hours = fields.Float(
+        data_key="drainAfterHours",
+        validate=validate.Range(min=0),
+        metadata={"help": "A job blocked this long reserves room even from jobs that have no time limit."},
     )
     usage_half_life_hours = fields.Float(
         data_key="usageHalfLifeHours",

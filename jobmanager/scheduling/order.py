@@ -1,0 +1,73 @@
+"""The order of the queue: priority, then fair share between users, then each job's due time."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from operator import attrgetter
+
+from jobmanager.model.vc import vc_key
+from jobmanager.scheduling.inputs import Request, Snapshot, Waiting
+from jobmanager.scheduling.policy import HOUR, Policy
+from jobmanager.scheduling.quotas import Vcs
+
+_SHARE_OF_CPU_JOB = 0.125
+
+
+class Order:
+    def __init__(self, snapshot: Snapshot, vcs: Vcs, policy: Policy, now: float) -> None:
+        self._vcs = vcs
+        self._overdue = now - policy.drain_after_hours * HOUR
+        # GPUs held now count beside the average, which is slow to notice a burst.
+        self._share = defaultdict(float, snapshot.usage)
+        self._largest: dict[str, int] = {}
+        for job in snapshot.holding:
+            self.charge(job)
+
+    def charge(self, job: Request) -> None:
+        """The job runs, so its user's other jobs move back."""
+        gpus = job.demand.total.gpu
+        self._share[job.user] += gpus or _SHARE_OF_CPU_JOB
+        if gpus > self._largest.get(job.user, -1):
+            self._largest[job.user] = gpus
+
+    def __call__(self, jobs: Collection[Waiting], wanted: Callable[[Waiting], bool]) -> Iterator[Waiting]:
+        """Yields the wanted jobs, taking account of what is charged, or no longer wanted, on the way."""
+        heads = []
+        for lane in self._lanes(jobs):
+            rest = filter(wanted, lane)
+            if job := next(rest, None):
+                heads.append((self._rank(job), job, rest))
+        heapq.heapify(heads)
+        while heads:
+            rank, job, rest = heads[0]
+            if wanted(job):
+                if rank != (current := self._rank(job)):
+                    heapq.heapreplace(heads, (current, job, rest))
+                    continue
+                yield job
+            if job := next(rest, None):
+                heapq.heapreplace(heads, (self._rank(job), job, rest))
+            else:
+                heapq.heappop(heads)
+
+    def _lanes(self, jobs: Collection[Waiting]) -> Iterator[list[Waiting]]:
+        """Runs of jobs whose order is fixed: one for each user, and one for each FIFO VC."""
+        fifo = {name: vc_key(name) for name in {job.vc for job in jobs} if self._vcs[name].fifo}
+        by_user: dict[str, list[Waiting]] = defaultdict(list)
+        by_vc: dict[str, list[Waiting]] = defaultdict(list)
+        for job in jobs:
+            if job.vc in fifo and not job.preemptible:
+                by_vc[fifo[job.vc]].append(job)
+            else:
+                by_user[job.user].append(job)
+        for lanes, time in ((by_user, "due"), (by_vc, "queued_at")):
+            for lane in lanes.values():
+                lane.sort(key=attrgetter(time, "job_id"))
+                lane.sort(key=attrgetter("priority"), reverse=True)
+                yield lane
+
+    def _rank(self, job: Waiting) -> tuple[int, bool, float, float, str]:
+        # Age alone would let one user's old backlog shut everyone else out. It overrides fair share
+        # only for a job that is larger than any its user has running: that one is being starved.
+        starved = job.queued_at <= self._overdue and job.demand.total.gpu > self._largest.get(job.user, -1)
+        return -job.priority, not starved, self._share[job.user], job.due, job.job_id

@@ -1,0 +1,143 @@
+"""One decision: walk the queue in order, and start, make room for or pass over each job."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from jobmanager.model.vc import vc_key
+from jobmanager.scheduling.allocator import Allocator, Ask, Block, Cause
+from jobmanager.scheduling.inputs import Group, Holding, Kind, Snapshot, Waiting
+from jobmanager.scheduling.ledger import Seats
+from jobmanager.scheduling.order import Order
+from jobmanager.scheduling.outputs import Admission, Decision, Resize
+from jobmanager.scheduling.policy import Policy
+from jobmanager.scheduling.quotas import Vcs
+
+
+def schedule(snapshot: Snapshot, policy: Policy, now: float) -> Decision:
+    if not snapshot.waiting and not any(_resized(snapshot)):
+        return Decision()
+    return Round(snapshot, policy, now).decision
+
+
+class Refusal(NamedTuple):
+    block: Block
+    shortest: float  # the time limit below which a job of the same kind still has a chance
+
+
+class Round:
+    """Building one makes the decision; what it learnt on the way is there for explanations."""
+
+    def __init__(self, snapshot: Snapshot, policy: Policy, now: float) -> None:
+        self.decision, self.vcs, self._now = Decision(), Vcs(snapshot.vcs), now
+        self.allocator = Allocator(snapshot, self.vcs, policy, now, self.decision)
+        self._order = Order(snapshot, self.vcs, policy, now)
+        self.blocks: dict[str, Block] = {}  # of the jobs that were looked at
+        self._refusals: dict[Kind, Refusal] = {}
+        self._own_refusals: dict[tuple[Kind, str], Refusal] = {}  # by a user's own limit
+        self._halted: dict[str, str] = {}  # FIFO VCs, and the job that each waits for
+        self._growing: dict[str, tuple[Holding, Group]] = {}
+
+        jobs = [*snapshot.waiting, *self._start_resizes(snapshot)]
+        # A job that others have made way for goes first, or the room would go to somebody else.
+        owed = {job.preempted_for for job in snapshot.holding} | {job.preempted_for for job in jobs}
+        self._serve([job for job in jobs if job.job_id in owed and not job.preemptible])
+        self._serve([job for job in jobs if job.job_id not in owed and not job.preemptible])
+        self.allocator.open_to_borrowers()
+        self._serve([job for job in jobs if job.preemptible])
+
+    def known_block(self, job: Waiting) -> Block | None:
+        """What stops this job, if an earlier one has shown it."""
+        refusal = self._refusals.get(job.kind)
+        if refusal is None and self._own_refusals:
+            refusal = self._own_refusals.get((job.kind, job.user))
+        if refusal and (job.time_limit is None or job.time_limit >= refusal.shortest):
+            return refusal.block
+        return None
+
+    def _serve(self, jobs: list[Waiting]) -> None:
+        for job in self._order(jobs, lambda job: self.known_block(job) is None):
+            if job.job_id in self._growing:
+                self._grow(job)
+                continue
+            ask = self.allocator.ask(job)
+            outcome = self._behind_fifo_head(ask) or self.allocator.allocate(ask)
+            if isinstance(outcome, Block):
+                self._pass_over(ask, outcome)
+            else:
+                self._admit(ask, outcome)
+
+    def _behind_fifo_head(self, ask: Ask) -> Block | None:
+        if ask.job.preemptible or not (head := self._halted.get(vc_key(ask.job.vc))):
+            return None
+        return self.allocator.impossible(ask) or Block(Cause.FIFO, ahead=head)
+
+    def _admit(self, ask: Ask, seats: Seats) -> None:
+        job, ledger = ask.job, self.allocator.ledger
+        groups = job.demand.groups
+        nodes = {g.name: tuple(s.node.name for s, pods in seats if pods.group == g) for g in groups}
+        pinned = {g.name: nodes[g.name] for g in groups if g.pinned and ledger.places_pods}
+        selector = ledger.pool_selector(job.demand, self.vcs[job.vc], ask.pool)
+        granted = {group.name: group.replicas for group in groups}
+        self.decision.admissions.append(Admission(job.job_id, pinned, granted, ask.pool, selector))
+        self.allocator.settle(ask, job.admitted(self._now, nodes, ask.pool))
+        self._order.charge(job)
+
+    def _pass_over(self, ask: Ask, block: Block) -> None:
+        job = ask.job
+        self.blocks[job.job_id] = block
+        if block.cause is Cause.ROOM_COMING:
+            self._order.charge(job)
+            return
+        personal = block.account is not None and block.account.personal
+        refusal = Refusal(block, self.allocator.refusal_end(ask) - self._now)
+        if personal:
+            self._own_refusals[job.kind, job.user] = refusal
+        else:
+            self._refusals[job.kind] = refusal
+        if block.cause in (Cause.QUOTA, Cause.NODES):
+            self.allocator.reserve(ask, block)
+            if self.vcs[job.vc].fifo and not job.preemptible and not personal:
+                self._halted[vc_key(job.vc)] = job.job_id
+
+    def _start_resizes(self, snapshot: Snapshot) -> Iterator[Waiting]:
+        """Shrinks what is to shrink. What is to grow joins the queue, as a job of one replica."""
+        for job, group in _resized(snapshot):
+            if group.replicas < job.replicas(group):
+                reason = f"scaled down to {group.replicas} replicas"
+                self.decision.resizes.append(Resize(job.job_id, group.name, group.replicas, reason))
+            elif job.job_id not in self._growing:
+                self._growing[job.job_id] = job, group
+                one = replace(job.demand, groups=(group._replace(replicas=1),))
+                yield replace(Waiting(**job.facts()), demand=one)
+
+    def _grow(self, replica: Waiting) -> None:
+        job, group = self._growing[replica.job_id]
+        decision, ledger = self.decision, self.allocator.ledger
+        if job.job_id not in ledger.tenants:  # it has just had to make way
+            return
+        ask = self.allocator.ask(replica, job.pool)._replace(end=job.ends_by)
+        # Replicas that are granted but not bound yet are in the quota, but not on the nodes.
+        unbound = job.replicas(group) - len(job.nodes.get(group.name, ())) if ledger.places_pods else 0
+        for _ in range(unbound):
+            self.allocator.allocate(ask._replace(accounts=[]))
+        added: list[str] = []
+        for _ in range(group.replicas - job.replicas(group)):
+            outcome = self.allocator.allocate(ask)
+            if not isinstance(outcome, Block):
+                added.append(outcome[0][0].node.name)
+            elif outcome.cause is not Cause.ROOM_COMING:
+                break
+        if added:
+            replicas = job.replicas(group) + len(added)
+            reason = f"scaled up to {replicas} of {group.replicas} replicas"
+            nodes = tuple(added) if group.pinned and ledger.places_pods else ()
+            decision.resizes.append(Resize(job.job_id, group.name, replicas, reason, nodes=nodes))
+
+
+def _resized(snapshot: Snapshot) -> Iterator[tuple[Holding, Group]]:
+    for job in snapshot.holding:
+        if job.demand.elastic and not job.stopping:
+            for group in job.demand.groups:
+                if group.minimum is not None and group.replicas != job.replicas(group):
+                    yield job, group
