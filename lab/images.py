@@ -37,6 +37,13 @@ cd "$1" && mv bin/busybox . && rm -rf bin etc/* usr var && mkdir -p bin root tmp
 chmod 1777 tmp && chroot . /bin/busybox --install -s /bin
 echo root:x:0:0:root:/root:/bin/sh >etc/passwd && echo root:x:0: >etc/group
 """
+SSH_BUNDLE = f"""
+chroot "$1" sh <<'END'
+{(Path(__file__).parents[1] / "deploy/ssh/bundle.sh").read_text()}
+END
+cd "$1" && mv bin/busybox . && rm -rf bin sbin lib* usr var etc/* && mkdir bin && mv busybox bin
+ln -s busybox bin/cp
+"""
 PAUSE = Image(
     "pause",
     ("sh", "-c", "trap exit TERM; sleep 2147483647 & wait"),
@@ -52,6 +59,7 @@ IMAGES = [
         ("bash",),
         "openssh-server openssh-client openmpi-bin python3 python3-mpi4py libgomp1 sudo procps iproute2",
     ),
+    Image("ssh", ("cp",), "openssh-server openssh-client patchelf busybox-static", script=SSH_BUNDLE),
 ]
 
 

@@ -31,6 +31,8 @@ def roles(params: Params, options: Options) -> tuple[Role, ...]:
     servers = int(options.style in ("ssh", "arguments")) if options.servers is None else options.servers
     if from_ps and not servers:
         raise Invalid("numps: must be at least 1, since the ps runs the command; or set launchStyle")
+    # TensorFlow's parameter servers and their workers serve for ever, while a chief runs the program.
+    has_chief = options.style == "tensorflow" and servers > 0
     worker = sized_role(
         "worker",
         params,
@@ -39,7 +41,7 @@ def roles(params: Params, options: Options) -> tuple[Role, ...]:
         suffix="-worker{index}",
         host="worker-{index}",
         runs_command=not from_ps,
-        decides=not from_ps,
+        decides=not from_ps and not has_chief,
     )
     ps = Role(
         name="ps",
@@ -50,6 +52,8 @@ def roles(params: Params, options: Options) -> tuple[Role, ...]:
         runs_command=options.style != "torchrun",
         decides=from_ps,
     )
+    if has_chief:
+        return sized_role("chief", params, 0, suffix="-chief{index}", host="chief-{index}"), ps, worker
     return (ps, worker) if servers else (worker,)
 
 

@@ -41,7 +41,7 @@ add_account() {
 # save_environment [COMMAND...]: what the command and ssh sessions will see, with whatever COMMAND exports.
 save_environment() (
   local searched="$PATH"
-  export HOME="$jm_home" USER="$jm_user" LOGNAME="$jm_user" SHELL="$jm_shell" PATH="$PATH"
+  export HOME="$jm_home" USER="$jm_user" LOGNAME="$jm_user" SHELL="$jm_shell" PATH
   "$@"
   unset PWD OLDPWD SHLVL _
   case $PATH in *"$searched"*) PATH=${PATH%%"$searched"*}$jm_path${PATH#*"$searched"} ;; esac

@@ -56,12 +56,9 @@ serve() {
   if mkdir -p "${jm_state%/*}" && mkdir "$jm_state" 2>/dev/null; then
     while [ "$(listeners "$jm_port")" ]; do jm_port=$((40000 + (jm_port + 1) % 10000)); done
     echo "$jm_port" >"$jm_state/port"
-    (
-      trap - INT QUIT
-      become_user env HOME="$jm_home" USER="$jm_user" SHELL="$jm_shell" /bin/sh -c '
-        [ ! -e /dlts-runtime/env ] || . /dlts-runtime/env
-        cd && exec "$SHELL" -lc "$@"' sh "$1" "$jm_kind" "$jm_port" "$jm_job"
-    ) </dev/null >"$jm_state/log" 2>&1 &
+    become_user env HOME="$jm_home" USER="$jm_user" SHELL="$jm_shell" /bin/sh -c '
+      [ ! -e /dlts-runtime/env ] || . /dlts-runtime/env
+      cd && exec "$SHELL" -lc "$@"' sh "$1" "$jm_kind" "$jm_port" "$jm_job" </dev/null >"$jm_state/log" 2>&1 &
     echo $! >"$jm_state/pid"
     nap 0.3
   fi

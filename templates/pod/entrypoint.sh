@@ -29,6 +29,5 @@ else
   adopt_peers /dlts-runtime/alone || exit
 fi
 
-# A shell starts background commands deaf to these two signals.
-(trap - INT QUIT && become_user /bin/sh /jobmanager/run.sh "$jm_started") &
+become_user /bin/sh /jobmanager/run.sh "$jm_started" &
 wait $!

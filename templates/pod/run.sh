@@ -12,14 +12,13 @@ idle() { while :; do sleep 86400; done; }
 
 # on_hosts COMMAND: runs it on each of jm_hosts, and leaves there those where it failed.
 on_hosts() {
-  local host
+  local host started=0
   jm_hosts=$(
-    set -- "$1"
     for host in $jm_hosts; do
       ssh -n -o BatchMode=yes -o ConnectTimeout=5 -o ServerAliveInterval=5 "$host" "$1" >/dev/null 2>&1 ||
         printf '%s ' "$host" &
-      set -- "$@" started
-      [ $# -le 64 ] || { wait && set -- "$1"; }
+      started=$((started + 1))
+      [ $((started % 64)) != 0 ] || wait
     done
     wait
   )

@@ -19,7 +19,7 @@ start_sshd() {
   cat /jobmanager/sshd_config "$program" >>/dlts-runtime/ssh/sshd_config
   mkdir -p /run/sshd /var/empty
   [ "$jm_user" = sshd ] || echo 'sshd:*:65533:65533::/run/sshd:/bin/false' >>/etc/passwd
-  (trap - INT QUIT && exec "$sshd" -D -e -f /dlts-runtime/ssh/sshd_config) >$log 2>&1 &
+  "$sshd" -D -e -f /dlts-runtime/ssh/sshd_config >$log 2>&1 &
   until has_ssh || ! kill -0 $! 2>/dev/null; do nap 0.01; done
   ! has_ssh || return 0
 

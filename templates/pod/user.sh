@@ -6,6 +6,8 @@ jm_shell=$(command -v bash || echo /bin/sh)
 
 # become_user COMMAND...: replaces this shell. Its own session keeps the command's `kill 0` from reaching us.
 become_user() {
+  # A shell starts its background commands deaf to these signals, and few shells can undo that.
+  ! env --default-signal=INT true 2>/dev/null || set -- env --default-signal=INT,QUIT "$@"
   ! command -v setsid >/dev/null || set -- setsid "$@"
   if setpriv --reuid=0 true 2>/dev/null; then
     exec setpriv --reuid="$jm_uid" --regid="$jm_gid" --clear-groups "$@"
