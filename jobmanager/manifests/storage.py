@@ -7,7 +7,7 @@ directory that the user may have, and never one that the user could replace with
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from itertools import accumulate
 
 from jobmanager.manifests.objects import Manifest
 from jobmanager.manifests.secrets import blobfuse_entries
@@ -17,7 +17,7 @@ from jobmanager.model.job import Job
 from jobmanager.model.mounts import Mount, is_within
 from jobmanager.model.roles import Spec
 
-# The base template's own mounts, and what may not be put inside them.
+# The pod's own mounts. Nothing may be mounted at or below them.
 RESERVED = ("/jobmanager", "/jobmanager-peers", "/dlts-runtime", "/dev/shm", "/dev/termination-log")
 
 
@@ -79,7 +79,7 @@ def _add_share(storage: Storage, config: Config, job: Job, spec: Spec) -> None:
     for path, place in places.items():
         root = next((root for root in roots if is_within(place, root)), None)
         if root or path == "/job":
-            own[path] = PurePosixPath(place)
+            own[path] = place
         if config.nfs.server:
             storage.add({"nfs": {"server": config.nfs.server, "path": config.nfs.path}}, path, place)
         elif claim := config.manager.pods.storage_claim:
@@ -89,15 +89,13 @@ def _add_share(storage: Storage, config: Config, job: Job, spec: Spec) -> None:
             host_path = {"path": posixpath.join(config.storage_path, root), "type": "DirectoryOrCreate"}
             storage.add({"hostPath": host_path}, path, _below(place, root))
     # Mounting ~/.ssh makes a directory of that name in the home, which only another mount can reach.
-    made = [*own.values(), PurePosixPath("work", job.alias, ".ssh")]
+    deepest = (*own.values(), f"work/{job.alias}/.ssh")
+    made = {step for place in deepest for step in accumulate(place.split("/"), _join)}
     storage.own_directories = sorted(
-        {
-            str(path / step.relative_to(place))
-            for path, place in own.items()
-            for directory in made
-            for step in (directory, *directory.parents)
-            if step.is_relative_to(place)
-        }
+        path + step.removeprefix(place)
+        for path, place in own.items()
+        for step in made
+        if is_within(step, place)
     )
 
 
