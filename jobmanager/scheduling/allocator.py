@@ -106,7 +106,8 @@ class Allocator:
             self._reservations[ask.pool] < RESERVATIONS_PER_POOL
             and self._forecasts[ask.pool, drains] < _FORECASTS_PER_POOL
         ):
-            opening = node_opening(self.ledger, ask.shape, reclaims=not job.preemptible, drains=drains)
+            slots = (slot for slot in ask.shape.usable if slot.kept_for is None)
+            opening = node_opening(self.ledger, ask.shape, slots, reclaims=not job.preemptible, drains=drains)
             self._forecasts[ask.pool, drains] += 1
             self._reservations[ask.pool] += opening is not None
         else:

@@ -1,7 +1,7 @@
 """When and where room for a job will come free, going by time limits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -28,9 +28,11 @@ def quota_opening(account: Account, need: Vector) -> Opening | None:
     return None
 
 
-def node_opening(ledger: Ledger, shape: Shape, *, reclaims: bool, drains: bool) -> Opening | None:
-    """The earliest one on nodes that are not reserved yet. Only if `drains` may its time be unknown."""
-    rooms = {slot: slot.soon for slot in shape.usable if slot.kept_for is None}
+def node_opening(
+    ledger: Ledger, shape: Shape, slots: Iterable[Slot], *, reclaims: bool, drains: bool
+) -> Opening | None:
+    """The earliest one on these nodes. Only if `drains` may its time be unknown."""
+    rooms = {slot: slot.soon for slot in slots}
     largest = shape.pods[0]
     counts = {slot: times_fits(largest.each, room) for slot, room in rooms.items()}
     count = sum(counts.values())
@@ -58,9 +60,8 @@ def _departures(
     ledger: Ledger, slots: list[Slot], reclaims: bool, drains: bool
 ) -> Iterator[tuple[float, list[Holding]]]:
     tenants = list(ledger.tenants.values())
-    if reclaims:
-        yield -math.inf, [job for job in tenants if job.preemptible]
-        tenants = [job for job in tenants if not job.preemptible]
+    yield -math.inf, [job for job in tenants if reclaims and job.preemptible]
+    tenants = [job for job in tenants if not (reclaims and job.preemptible)]
     limited = [job for job in tenants if job.time_limit is not None]
     for job in sorted(limited, key=attrgetter("ends_by", "job_id")):
         yield job.ends_by, [job]

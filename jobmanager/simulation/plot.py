@@ -19,7 +19,7 @@ _STEPS = 120
 Results = Mapping[str, Sequence[Run]]
 
 
-def plot(results: Results, cluster: Cluster, title: str, path: Path) -> None:
+def draw(results: Results, cluster: Cluster, title: str, path: Path) -> None:
     figure = Figure(figsize=(12, 7.5), layout="constrained")
     axes = figure.subplot_mosaic([["use", "use"], ["Mean", "Worst"]])
     _utilisation(axes["use"], results, cluster)
