@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, pre_load, validate
@@ -24,6 +25,7 @@ class Vc:
     problem: str | None = None  # why the row is unusable; the VC's waiting jobs are then held
 
 
+@lru_cache(maxsize=4096)
 def vc_key(name: str) -> str:
     """The form in which VC names are compared: like MySQL, without regard to case or trailing spaces."""
     return name.rstrip().casefold()

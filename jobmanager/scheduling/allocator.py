@@ -17,10 +17,10 @@ from jobmanager.scheduling.quotas import Account, Accounts, Vcs
 from jobmanager.scheduling.reclaim import Lenders, Offer
 from jobmanager.scheduling.room import fits, minus
 
-RESERVATIONS_PER_POOL = 2
+_RESERVATIONS_PER_POOL = 2
 # These two searches look at every node, so one decision makes only so many.
 _FORECASTS_PER_POOL = 4
-_RECLAIMS = 4
+_RECLAIMS = 2
 
 
 class Cause(Enum):
@@ -58,6 +58,7 @@ class Allocator:
         self._reservations: Counter[str] = Counter()
         self._forecasts: Counter[tuple[str, bool]] = Counter()
         self._reclaims = 0
+        self._vacating: dict[tuple[str, str], list[str]] = defaultdict(list)  # by job and group
         self._possible: dict[Shape, bool] = {}
         # The earliest end with which a shape has found no room. A later end cannot do better.
         self._refused: dict[Shape, float] = {}
@@ -103,7 +104,7 @@ class Allocator:
             # Short of quota, a job keeps only quota: idle nodes would be other teams' loss.
             opening = None if block.account.kept_for else quota_opening(block.account, need)
         elif (
-            self._reservations[ask.pool] < RESERVATIONS_PER_POOL
+            self._reservations[ask.pool] < _RESERVATIONS_PER_POOL
             and self._forecasts[ask.pool, drains] < _FORECASTS_PER_POOL
         ):
             slots = (slot for slot in ask.shape.usable if slot.kept_for is None)
@@ -214,13 +215,13 @@ class Allocator:
             decision.preemptions.append(Preemption(victim.job_id, beneficiary.job_id, f"preempted {why}"))
         else:
             for group in dict.fromkeys(offer.seats[0][1].group for offer in offers):
-                before = next((resize for resize in earlier if resize.group == group.name), None)
-                vacate = (before.vacate if before else ()) + tuple(
-                    slot.node.name for offer in offers for slot, pods in offer.seats if pods.group == group
-                )
-                replicas = min(victim.replicas(group) - len(vacate), group.replicas)
+                seats = [slot for offer in offers for slot, pods in offer.seats if pods.group == group]
+                gone = self._vacating[victim.job_id, group.name]
+                gone += [slot.node.name for slot in seats]
+                replicas = min(victim.replicas(group) - len(gone), group.replicas)
                 reason = f"shrunk to {replicas} replicas {why}"
-                decision.resizes = [resize for resize in decision.resizes if resize is not before]
+                vacate = tuple(gone) if self.ledger.places_pods else ()
+                decision.resizes = [r for r in decision.resizes if r not in earlier or r.group != group.name]
                 decision.resizes.append(
                     Resize(victim.job_id, group.name, replicas, reason, beneficiary.job_id, vacate)
                 )

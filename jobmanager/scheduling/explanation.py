@@ -36,19 +36,18 @@ def explain(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, Wait]:
     reasons: dict[object, str] = {}
     waits = {}
 
-    def word(ask: Ask, block: Block) -> str:
-        key = (ask.job.kind, block, ask.job.job_id in allocator.reserved)
+    def word(job: Waiting, block: Block) -> str:
+        key = (job.kind, block, job.job_id in allocator.reserved)
         if key not in reasons:
-            reasons[key] = reason_for(ask, block, ledger, decided.vcs)
+            reasons[key] = reason_for(allocator.ask(job), block, ledger, decided.vcs)
         return reasons[key]
 
     for preemptible in (False, True):
         jobs = [job for job in snapshot.waiting if job.preemptible == preemptible]
-        for job in order(jobs, lambda job: job.job_id not in admitted):
-            ask = allocator.ask(job)
+        for job in order(jobs, lambda job: job.job_id in admitted):
             block = decided.blocks.get(job.job_id) or decided.known_block(job) or Block(Cause.NODES)
             if block.cause in _OUT_OF_THE_QUEUE:
-                reason = word(ask, block)
+                reason = word(job, block)
                 waits[job.job_id] = Wait(
                     reason, f"{reason}.", never_fits=block.cause is not Cause.VC_UNUSABLE
                 )
@@ -58,10 +57,11 @@ def explain(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, Wait]:
             place = places[vc_key(job.vc)]
             reserved = allocator.reserved.get(job.job_id)
             if block.cause is Cause.ROOM_COMING:
-                waits[job.job_id] = Wait(word(ask, block), f"{word(ask, block)}.", place, now)
+                waits[job.job_id] = Wait(word(job, block), f"{word(job, block)}.", place, now)
             elif place <= _DETAILED_PLACES or reserved is not None:
-                reason = word(ask, block) + ("" if reserved is None else ". Room is being kept for it")
-                waits[job.job_id] = _wait(job, reason, place, estimates.start_of(ask, reserved), now)
+                reason = word(job, block) + ("" if reserved is None else ". Room is being kept for it")
+                start = estimates.start_of(allocator.ask(job), reserved)
+                waits[job.job_id] = _wait(job, reason, place, start, now)
             else:
                 reason = f"needs {size_of(job.demand.total)}, and other jobs are ahead of it"
                 waits[job.job_id] = _wait(job, reason, place, math.inf, now)

@@ -19,7 +19,7 @@ class Opening(NamedTuple):
 
 def quota_opening(account: Account, need: Vector) -> Opening | None:
     room: Vector = account.free
-    for holder in sorted(account.holders, key=_quota_returns):
+    for holder in sorted(account.holders, key=lambda holder: (_quota_returns(holder), holder.job_id)):
         room = plus(room, holder.charge)
         if fits(need, room):
             at = _quota_returns(holder)
@@ -59,11 +59,11 @@ def _quota_returns(holder: Holding) -> float:
 def _departures(
     ledger: Ledger, slots: list[Slot], reclaims: bool, drains: bool
 ) -> Iterator[tuple[float, list[Holding]]]:
-    tenants = list(ledger.tenants.values())
+    tenants = sorted(ledger.tenants.values(), key=attrgetter("job_id"))
     yield -math.inf, [job for job in tenants if reclaims and job.preemptible]
     tenants = [job for job in tenants if not (reclaims and job.preemptible)]
     limited = [job for job in tenants if job.time_limit is not None]
-    for job in sorted(limited, key=attrgetter("ends_by", "job_id")):
+    for job in sorted(limited, key=attrgetter("ends_by")):
         yield job.ends_by, [job]
     if not drains:
         return

@@ -4,6 +4,7 @@ Records are meant to be built when their row or node changes and reused from one
 """
 
 import math
+import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -16,8 +17,6 @@ from jobmanager.scheduling.patience import patience
 
 # For each group of a job, by name, the node of each pod.
 Placement = Mapping[str, tuple[str, ...]]
-# Jobs of one kind ask the same of the same quota and nodes.
-Kind = tuple[int, str, bool]
 
 
 class Toleration(NamedTuple):
@@ -94,11 +93,11 @@ class Waiting(Request):
     avoid: frozenset[str] = frozenset()  # nodes to use only if no other fits
     # Derived here, once, because every decision reads them for every job.
     due: float = field(init=False, compare=False)
-    kind: Kind = field(init=False, compare=False, repr=False)
+    kind: str = field(init=False, compare=False, repr=False)  # equal if they ask the same of the same quota
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "due", self.queued_at + patience(self.demand.total.gpu, self.time_limit))
-        object.__setattr__(self, "kind", (id(self.demand), self.vc, self.preemptible))
+        object.__setattr__(self, "kind", sys.intern(f"{id(self.demand)} {self.preemptible} {self.vc}"))
 
     def admitted(self, now: float, nodes: Placement, pool: str) -> "Holding":
         return Holding(**self.facts(), started_at=now, nodes=nodes, pool=pool)
@@ -114,10 +113,15 @@ class Holding(Request):
     pool: str | None = None  # from its Admission; None (a job of the old manager) is resolved afresh
     granted: Mapping[str, int] = field(default_factory=dict)  # replicas by group; absent: as demanded
     stopping: bool = False  # its pods are going: the room is not free yet, and counts against quota
+    ends_by: float = field(init=False, compare=False)
+    charge: Resources = field(init=False, compare=False)  # what counts against quota
 
-    @property
-    def ends_by(self) -> float:
-        return math.inf if self.time_limit is None else self.started_at + self.time_limit
+    def __post_init__(self) -> None:
+        limit, charge = math.inf if self.time_limit is None else self.time_limit, self.demand.total
+        if self.demand.elastic:
+            charge = total(group.each.times(self.charged_replicas(group)) for group in self.demand.groups)
+        object.__setattr__(self, "ends_by", self.started_at + limit)
+        object.__setattr__(self, "charge", charge)
 
     def replicas(self, group: Group) -> int:
         return self.granted.get(group.name, group.replicas)
@@ -125,12 +129,6 @@ class Holding(Request):
     def charged_replicas(self, group: Group) -> int:
         """The grant, and pods beyond it that have not stopped yet."""
         return max(self.replicas(group), len(self.nodes.get(group.name, ())))
-
-    @property
-    def charge(self) -> Resources:
-        if not self.demand.elastic:
-            return self.demand.total
-        return total(group.each.times(self.charged_replicas(group)) for group in self.demand.groups)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from itertools import filterfalse
 from operator import attrgetter
 
 from jobmanager.model.vc import vc_key
@@ -30,17 +31,17 @@ class Order:
         if gpus > self._largest.get(job.user, -1):
             self._largest[job.user] = gpus
 
-    def __call__(self, jobs: Collection[Waiting], wanted: Callable[[Waiting], bool]) -> Iterator[Waiting]:
-        """Yields the wanted jobs, taking account of what is charged, or no longer wanted, on the way."""
+    def __call__(self, jobs: Collection[Waiting], skip: Callable[[Waiting], object]) -> Iterator[Waiting]:
+        """Yields the jobs one by one, taking account of what is charged or comes to be skipped on the way."""
         heads = []
         for lane in self._lanes(jobs):
-            rest = filter(wanted, lane)
+            rest = filterfalse(skip, lane)
             if job := next(rest, None):
                 heads.append((self._rank(job), job, rest))
         heapq.heapify(heads)
         while heads:
             rank, job, rest = heads[0]
-            if wanted(job):
+            if not skip(job):
                 if rank != (current := self._rank(job)):
                     heapq.heapreplace(heads, (current, job, rest))
                     continue
@@ -62,7 +63,9 @@ class Order:
                 by_user[job.user].append(job)
         for lanes, time in ((by_user, "due"), (by_vc, "queued_at")):
             for lane in lanes.values():
-                lane.sort(key=attrgetter(time, "job_id"))
+                # Three stable sorts by plain keys take less time than one by a tuple.
+                lane.sort(key=attrgetter("job_id"))
+                lane.sort(key=attrgetter(time))
                 lane.sort(key=attrgetter("priority"), reverse=True)
                 yield lane
 

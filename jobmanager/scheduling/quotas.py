@@ -71,7 +71,7 @@ class Accounts:
         limits_users = policy.user_gpu_limit is not None or policy.user_gpu_limits
         for job in holding:
             if not job.preemptible:
-                self._holders[vc_key(job.vc), job.pool or vcs.pool_of(job)].append(job)
+                self._holders[vc_key(job.vc), vcs.pool_of(job) if job.pool is None else job.pool].append(job)
             if limits_users:
                 self._holders[job.user.casefold(), None].append(job)
 

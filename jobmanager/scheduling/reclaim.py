@@ -36,6 +36,7 @@ class Lenders:
             (job for job in ledger.tenants.values() if job.preemptible), key=lambda j: j.job_id
         )
         seats = [(job, ledger.seats_of(job)) for job in borrowers]
+        self._any_elastic = any(job.demand.elastic for job in borrowers)
         self._lent = _by_node(seat for _, held in seats for seat in held)
         self._offers: dict[Slot, list[Offer]] = defaultdict(list)
         for job, held in seats:
@@ -48,7 +49,7 @@ class Lenders:
         if not self._lent or not (seats := _place(shape, end, self._lent)):
             return None
         everything = list(dict.fromkeys(offer for slot, _ in seats for offer in self._offers[slot]))
-        shrinks = self._cheapest(shape, end, kills=False)
+        shrinks = self._cheapest(shape, end, kills=False) if self._any_elastic else None
         # Placement is greedy too, so each plan is checked the way that the next decision will see it.
         for offers in (shrinks or self._cheapest(shape, end, kills=True), everything):
             if offers and (seats := _place(shape, end, _freed_by(offers))):
@@ -151,7 +152,9 @@ def _without_needless(offers: list[Offer], seats: Seats, end: float) -> list[Off
 
 
 def _place(shape: Shape, end: float, freed: Freed) -> Seats | None:
-    rooms = {slot: slot.shortly(end, freed.get(slot)) for slot in shape.usable}
+    gpus = shape.pods[-1].each[0]
+    hopeful = (slot for slot in shape.usable if slot in freed or slot.soon[0] >= gpus or not gpus)
+    rooms = {slot: slot.shortly(end, freed.get(slot)) for slot in hopeful}
     return place(shape, tightest_first(rooms, rooms.__getitem__), rooms.__getitem__)
 
 

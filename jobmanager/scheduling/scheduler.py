@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jobmanager.model.vc import vc_key
 from jobmanager.scheduling.allocator import Allocator, Ask, Block, Cause
-from jobmanager.scheduling.inputs import Group, Holding, Kind, Snapshot, Waiting
+from jobmanager.scheduling.inputs import Group, Holding, Snapshot, Waiting
 from jobmanager.scheduling.ledger import Seats
 from jobmanager.scheduling.order import Order
 from jobmanager.scheduling.outputs import Admission, Decision, Resize
@@ -33,8 +33,8 @@ class Round:
         self.allocator = Allocator(snapshot, self.vcs, policy, now, self.decision)
         self._order = Order(snapshot, self.vcs, policy, now)
         self.blocks: dict[str, Block] = {}  # of the jobs that were looked at
-        self._refusals: dict[Kind, Refusal] = {}
-        self._own_refusals: dict[tuple[Kind, str], Refusal] = {}  # by a user's own limit
+        self._refusals: dict[str, Refusal] = {}
+        self._own_refusals: dict[tuple[str, str], Refusal] = {}  # by a user's own limit
         self._halted: dict[str, str] = {}  # FIFO VCs, and the job that each waits for
         self._growing: dict[str, tuple[Holding, Group]] = {}
 
@@ -56,7 +56,7 @@ class Round:
         return None
 
     def _serve(self, jobs: list[Waiting]) -> None:
-        for job in self._order(jobs, lambda job: self.known_block(job) is None):
+        for job in self._order(jobs, self.known_block):
             if job.job_id in self._growing:
                 self._grow(job)
                 continue

@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
 
 def read_trace(path: Path) -> list[TraceJob]:
-    """The jobs, in order of submission. Raises TraceError, naming the line at fault."""
+    """The jobs, by submission time and then id. Raises TraceError, naming the line at fault."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -60,7 +60,7 @@ def read_trace(path: Path) -> list[TraceJob]:
         raise TraceError(f"not valid CSV: {error}") from error
     if not jobs:
         raise TraceError("there are no jobs below the header")
-    return sorted(jobs.values(), key=lambda job: job.submission_time)
+    return sorted(jobs.values(), key=lambda job: (job.submission_time, job.job_id))
 
 
 def write_trace(jobs: Iterable[TraceJob], file: TextIO) -> None:
