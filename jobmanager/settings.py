@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,15 +27,32 @@ def read_document(path: Path) -> Any:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
-            raise Invalid(f"{path}: is larger than {MAX_FILE_BYTES:,} bytes")
+            raise ValueError(f"is larger than {MAX_FILE_BYTES:,} bytes")
+        # YAML refuses some JSON: tabs as indentation, and an emoji written as two escapes.
+        if path.suffix.lower() == ".json":
+            return json.loads(
+                content, parse_float=str, parse_constant=str, object_pairs_hook=_without_repeats
+            )
         return _Builder().build(yaml.compose(content, yaml.SafeLoader))
     except OSError as error:
         raise Invalid(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise Invalid(f"{path}, line {line}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise Invalid(f"{path}: is not UTF-8 or UTF-16 YAML of a sensible depth") from None
+    except json.JSONDecodeError as error:
+        raise Invalid(f"{path}, line {error.lineno}: is not JSON ({error.msg})") from None
+    except (yaml.YAMLError, UnicodeError, RecursionError):
+        raise Invalid(f"{path}: is not UTF-8 or UTF-16 text, or is nested too deeply") from None
+    except ValueError as error:
+        raise Invalid(f"{path}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for name, value in pairs:
+        if mapping.setdefault(name, value) != value:
+            raise ValueError(f"{name} is given twice")
+    return mapping
 
 
 class _Builder:

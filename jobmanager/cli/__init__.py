@@ -10,7 +10,23 @@ from jobmanager.cli.common import expected_faults
 # Loaded on use: the Kubernetes client alone takes longer to import than `list` takes to run.
 COMMANDS = {
     "run": "run:run",
+    "check": "check:check",
     "db": "admin:db",
+    "vc": "admin:vc",
+    "user": "admin:user",
+    "submit": "submit:submit",
+    "render": "submit:render",
+    "list": "listing:list_jobs",
+    "show": "show:show",
+    "logs": "logs:logs",
+    "kill": "control:kill",
+    "pause": "control:pause",
+    "resume": "control:resume",
+    "approve": "control:approve",
+    "scale": "control:scale",
+    "expose": "expose:expose",
+    "usage": "history:usage",
+    "trace": "history:trace",
     "simulate": "simulate:simulate",
 }
 
