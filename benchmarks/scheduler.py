@@ -68,13 +68,14 @@ def cases(nodes: int) -> dict[str, Callable[[], object]]:
         return partial(schedule, snapshot, policy or Policy(), NOW)
 
     full = busy_cluster(nodes)
+    tight = [replace(vc, quota={"": NODE.times(nodes // 10)}) for vc in full.vcs]
     return {
         "nothing waits": decision(replace(full, waiting=[])),
         "the cluster is full": decision(full),
         "one GPU has come free": decision(busy_cluster(nodes, ended=1)),
         "a fifth of the jobs are borrowers": decision(busy_cluster(nodes, borrowing=0.2)),
         "every node is empty": decision(busy_cluster(nodes, ended=5 * nodes)),
-        "quota-only mode": decision(full, Policy(quota_only=True)),
+        "quota-only mode": decision(replace(full, vcs=tight), Policy(quota_only=True)),
         "explaining every wait": partial(explain, full, Policy(), NOW),
     }
 

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import math
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -121,7 +122,17 @@ def _replay(name: str, jobs: list[TraceJob], queue: Queue) -> list[Run]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(name, total=len(jobs))
-        return replay(jobs, queue, lambda: progress.advance(task))
+        told_at = time.monotonic()
+
+        def advance() -> None:
+            nonlocal told_at
+            progress.advance(task)
+            # A log gets a line now and then in place of the bar.
+            if not console.is_terminal and time.monotonic() > told_at + 10:
+                told_at = time.monotonic()
+                note(f"{name}: started {progress.tasks[0].completed:,.0f} of {len(jobs):,} jobs")
+
+        return replay(jobs, queue, advance)
 
 
 def _table(figures: dict[str, Figures]) -> Table:

@@ -26,7 +26,7 @@ _OUT_OF_THE_QUEUE = (Cause.VC_UNUSABLE, Cause.OVER_LIMIT, Cause.TOO_LARGE)
 
 
 def explain(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, Wait]:
-    """Covers every waiting job that `schedule` would not admit now."""
+    """Covers every waiting job that cannot be admitted now."""
     decided = Round(snapshot, policy, now)
     allocator, ledger = decided.allocator, decided.allocator.ledger
     admitted = {admission.job_id for admission in decided.decision.admissions}

@@ -78,3 +78,5 @@ def _departures(
         for job_id in sorted(slot.tenants):
             if job_id in staying:
                 yield math.inf, [staying.pop(job_id)]
+    # In quota-only mode no node lists its tenants.
+    yield from ((math.inf, [job]) for job in staying.values())

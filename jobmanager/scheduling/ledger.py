@@ -86,8 +86,10 @@ class Ledger:
 
     def move_in(self, job: Holding) -> None:
         self.tenants[job.job_id] = job
+        if not self.places_pods:
+            return
         end = job.ends_by
-        for names in self._placement_of(job).values():
+        for names in job.nodes.values():
             for name in names:
                 if slot := self.slots.get(name):
                     slot.tenants[job.job_id] = job
@@ -180,8 +182,6 @@ class Ledger:
         if self.places_pods:
             return job.nodes
         pool = (self._vcs.pool_of(job),)
-        if not job.demand.elastic:
-            return {group.name: pool * group.replicas for group in job.demand.groups}
         return {group.name: pool * job.charged_replicas(group) for group in job.demand.groups}
 
     def _rerank(self, slot: Slot) -> None:

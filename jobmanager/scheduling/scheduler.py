@@ -1,6 +1,6 @@
 """One decision: walk the queue in order, and start, make room for or pass over each job."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,11 +13,14 @@ from jobmanager.scheduling.outputs import Admission, Decision, Resize
 from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.quotas import Vcs
 
+# More than can be launched in a second. The rest wait for the next decision, which is due at once.
+_ADMISSIONS_AT_ONCE = 250
+
 
 def schedule(snapshot: Snapshot, policy: Policy, now: float) -> Decision:
     if not snapshot.waiting and not any(_resized(snapshot)):
         return Decision()
-    return Round(snapshot, policy, now).decision
+    return Round(snapshot, policy, now, _ADMISSIONS_AT_ONCE).decision
 
 
 class Refusal(NamedTuple):
@@ -28,7 +31,8 @@ class Refusal(NamedTuple):
 class Round:
     """Building one makes the decision; what it learnt on the way is there for explanations."""
 
-    def __init__(self, snapshot: Snapshot, policy: Policy, now: float) -> None:
+    def __init__(self, snapshot: Snapshot, policy: Policy, now: float, most: int | None = None) -> None:
+        self._most = most
         self.decision, self.vcs, self._now = Decision(), Vcs(snapshot.vcs), now
         self.allocator = Allocator(snapshot, self.vcs, policy, now, self.decision)
         self._order = Order(snapshot, self.vcs, policy, now)
@@ -41,10 +45,11 @@ class Round:
         jobs = [*snapshot.waiting, *self._start_resizes(snapshot)]
         # A job that others have made way for goes first, or the room would go to somebody else.
         owed = {job.preempted_for for job in snapshot.holding} | {job.preempted_for for job in jobs}
-        self._serve([job for job in jobs if job.job_id in owed and not job.preemptible])
-        self._serve([job for job in jobs if job.job_id not in owed and not job.preemptible])
+        entitled = [job for job in jobs if not job.preemptible]
+        self._serve(sorted((job for job in entitled if job.job_id in owed), key=_hardest_to_place))
+        self._serve(self._order([job for job in entitled if job.job_id not in owed], self.known_block))
         self.allocator.open_to_borrowers()
-        self._serve([job for job in jobs if job.preemptible])
+        self._serve(self._order([job for job in jobs if job.preemptible], self.known_block))
 
     def known_block(self, job: Waiting) -> Block | None:
         """What stops this job, if an earlier one has shown it."""
@@ -55,8 +60,11 @@ class Round:
             return refusal.block
         return None
 
-    def _serve(self, jobs: list[Waiting]) -> None:
-        for job in self._order(jobs, self.known_block):
+    def _serve(self, jobs: Iterable[Waiting]) -> None:
+        for job in jobs:
+            if len(self.decision.admissions) == self._most:
+                self.decision.wake_at = self._now
+                return
             if job.job_id in self._growing:
                 self._grow(job)
                 continue
@@ -133,6 +141,11 @@ class Round:
             reason = f"scaled up to {replicas} of {group.replicas} replicas"
             nodes = tuple(added) if group.pinned and ledger.places_pods else ()
             decision.resizes.append(Resize(job.job_id, group.name, replicas, reason, nodes=nodes))
+
+
+def _hardest_to_place(job: Waiting) -> tuple[int, int, str]:
+    """Small pods go last, or they might settle on a node that was cleared for a large one."""
+    return -max(group.each.gpu for group in job.demand.groups), -job.demand.total.gpu, job.job_id
 
 
 def _resized(snapshot: Snapshot) -> Iterator[tuple[Holding, Group]]:

@@ -80,7 +80,7 @@ class Scheduler(Queue):
         nodes = [self._nodes.get(state) or self._new_node(*state) for state in enumerate(self.free)]
         snapshot = Snapshot(nodes, [_VC], self._waiting.values(), self._holding.values(), self._usage.at(now))
         decision = schedule(snapshot, self._policy, now)
-        self.wake_at = decision.wake_at or math.inf
+        self.wake_at = math.inf if decision.wake_at is None else decision.wake_at
         for admission in decision.admissions:
             job = self._waiting.pop(admission.job_id)
             self._holding[job.job_id] = job.admitted(now, admission.nodes, admission.pool)

@@ -99,6 +99,8 @@ def _jobs(lines: list[str]) -> Iterator[tuple[int, TraceJob]]:
         try:
             if not named["job_id"]:
                 raise ValueError("job_id is empty")
+            if re.fullmatch(r"((grand |sub)?total|sum):?", named["job_id"], re.IGNORECASE):
+                raise ValueError("this looks like a row of totals; remove it, or rename the job")
             submitted, duration, gpus = (_number(column, named[column], separator) for column in COLUMNS[1:])
             if not gpus.is_integer():
                 raise ValueError(f"num_gpu is {named['num_gpu']}, not a whole number")

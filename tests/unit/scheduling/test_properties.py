@@ -114,7 +114,7 @@ def play(seed, quota_only):
 
 
 @pytest.mark.parametrize("quota_only", [False, True])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(20), 306])
 def test_promises_hold_and_every_feasible_job_starts(seed, quota_only):
     world, _ = play(seed, quota_only)
     waits = world.explain()

@@ -109,6 +109,11 @@ def test_an_endless_stream_without_limits_cannot_starve_a_large_job():
     assert 70 < hour < 80
 
 
+def test_a_burst_is_admitted_in_batches_with_no_pause():
+    world = World(40).submit(*(job(f"j{index}") for index in range(300)))
+    assert (world.step().wake_at, world.step().wake_at, world.waiting) == (NOW, None, {})
+
+
 def test_usage_halves_and_a_seeded_history_equals_a_lived_one():
     lived, day = Usage(Policy(), 0), 24 * HOUR
     lived.hold(0, [("alice", 6), ("alice", 2)])

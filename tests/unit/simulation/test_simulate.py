@@ -38,6 +38,7 @@ def test_a_trace_as_spreadsheets_save_it(trace, form):
     [
         ("job_id,duration,num_gpu\n", "no header line names submission_time"),
         (HEADER, "no jobs"),
+        (TRACE + "Total,3,12600.5,21\n", "line 5: this looks like a row of totals"),
         (HEADER + "a,0,nan,1\n", "line 2: duration is 'nan'"),
         (HEADER + "a,0,1,1.5\n", "line 2: num_gpu is 1.5"),
         (HEADER + 'a,"1,234",1,1\n', "line 2: submission_time is 1,234, which has two readings"),
