@@ -6,6 +6,8 @@ jm_state=/dlts-runtime/endpoints/$jm_kind
 
 answer() { printf '\n%s\n' "$*" && exit 0; }
 
+on_host_network() { [ "${DLTS_HOST_NETWORK-}${DLWS_HOST_NETWORK-}" ]; }
+
 find_account() {
   local name uid gid home _
   while IFS=: read -r name _ uid gid _ home _; do
@@ -25,7 +27,7 @@ listeners() {
 # On the host's network the listener may be anyone's. Only a process's own user may see its sockets.
 is_ours() {
   local list='ls -l /proc/[0-9]*/fd/'
-  [ "${DLTS_HOST_NETWORK-}${DLWS_HOST_NETWORK-}" ] || return 0
+  on_host_network || return 0
   { /bin/sh -c "$list"; as_user /bin/sh -c "$list"; } 2>/dev/null | grep -q "socket:\[$1\]"
 }
 
@@ -38,7 +40,7 @@ answer_if_listening() {
       ??????7F | 00000000000000000000000001000000 | 0000000000000000FFFF0000??????7F)
         jm_why="port $jm_port listens on the loopback address only; make the server listen on 0.0.0.0" ;;
       *)
-        ! is_ours "$2" || { "${jm_on_ready:-:}" && answer "ready $jm_port"; }
+        ! is_ours "$2" || { note_served && answer "ready $jm_port"; }
         jm_why="port $jm_port of this node belongs to something outside the job" ;;
     esac
     shift 2
@@ -46,13 +48,14 @@ answer_if_listening() {
 }
 
 is_running() { [ -e "$jm_state/pid" ] && kill -0 "$(cat "$jm_state/pid")" 2>/dev/null; }
-note_served() { : >"$jm_state/served"; }
+note_served() { [ ! -e "$jm_state/pid" ] || : >"$jm_state/served"; }
 
 # serve SCRIPT: keeps it running in the user's login shell, with the port as $1 and the job's id as $2.
 serve() {
-  jm_on_ready=note_served
   # One that has served is started again; one that never did is reported.
   if ! is_running && [ -e "$jm_state/served" ]; then rm -rf "$jm_state"; fi
+  # Behind a Service the port cannot move, and a server that the user put there will do.
+  [ -e "$jm_state" ] || on_host_network || [ -z "$(listeners "$jm_port")" ] || return 0
   if mkdir -p "${jm_state%/*}" && mkdir "$jm_state" 2>/dev/null; then
     while [ "$(listeners "$jm_port")" ]; do jm_port=$((40000 + (jm_port + 1) % 10000)); done
     echo "$jm_port" >"$jm_state/port"
