@@ -33,6 +33,8 @@ def node_opening(
 ) -> Opening | None:
     """The earliest one on these nodes. Only if `drains` may its time be unknown."""
     rooms = {slot: slot.soon for slot in slots}
+    if not rooms:
+        return None
     largest = shape.pods[0]
     counts = {slot: times_fits(largest.each, room) for slot, room in rooms.items()}
     count = sum(counts.values())
