@@ -1,5 +1,6 @@
 """The queue."""
 
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -17,6 +18,8 @@ from jobmanager.model.job import Status
 from jobmanager.model.names import alias_of
 
 WATCH_SECONDS = 1.0
+WIDTH_FOR_UUIDS = 160
+UUID = re.compile("^([0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 Summaries = list[dict[str, Any]]
@@ -93,9 +96,10 @@ def _watch(
 
 
 def job_table(jobs: Summaries) -> RenderableType:
+    narrow = output.console().width < WIDTH_FOR_UUIDS
     rows = (
         (
-            job["id"],
+            UUID.sub(r"\1", job["id"]) if narrow else job["id"],
             job["name"][:40],
             alias_of(job["user"]),
             job["vc"],

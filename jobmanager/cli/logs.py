@@ -48,13 +48,19 @@ def logs(
         raise Invalid(f"job {job.id} has no role {shown(role)}; its roles are {', '.join(roles)}")
     if attempt and attempt > job.attempt:
         raise Invalid(f"job {job.id} has had {job.attempt} attempts")
+    if pod and not {pod, f"{job.id}-{pod}"} & _pods(session, job):
+        raise Invalid(f"job {job.id} has no pod {shown(pod)}; `jobmanager show` lists its pods")
     printer = LogPrinter(session, job.id, tail=tail, pod=pod, role=role and role.lower(), attempt=attempt)
-    if pod and not any(role_of(job, name) for name in (pod, f"{job.id}-{pod}")):
-        printer.check_pod(job)
     if follow:
         printer.follow()
     elif not printer.print_news(job):
         note(f"No output is stored; the job is {job.status}.")
+
+
+def _pods(session: Session, job: Job) -> set[str]:
+    stored = {pod for _, pod in session.reports.log_versions(job)}
+    stored = stored or set(portal_sections(session.reports.portal_log(job), job.id))
+    return stored.union(*(role.pod_names(job.id) for role in roles_of(job)))
 
 
 @dataclass
@@ -111,14 +117,6 @@ class LogPrinter:
                     self._print(job, (0, pod), text)
         self.tail = None
         return any(self._printed.values())
-
-    def check_pod(self, job: Job) -> None:
-        reports = self.session.reports
-        pods = {pod for _, pod in reports.log_versions(job)} or portal_sections(
-            reports.portal_log(job), job.id
-        )
-        if not any(self.pod in (pod, pod.removeprefix(f"{job.id}-")) for pod in pods):
-            raise Invalid(f"job {job.id} has no pod {shown(self.pod)}; `jobmanager show` lists its pods")
 
     def _wanted(self, job: Job, attempt: int, pod: str) -> bool:
         return (

@@ -1,5 +1,6 @@
 """What the command line reads. No query's cost grows with the ended jobs that it does not ask for."""
 
+import re
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
@@ -23,7 +24,13 @@ class Reports:
         self.config = config
 
     def job(self, job_id: str) -> Job:
-        for row in self._database.query(f"{SELECT_JOBS} WHERE jobId = %s", [storable(job_id)]):
+        """By its id, or by the first group of its UUID."""
+        rows = self._database.query(f"{SELECT_JOBS} WHERE jobId = %s", [storable(job_id)])
+        if not rows and re.fullmatch("[0-9a-f]{8}", job_id):
+            rows = self._database.query(f"{SELECT_JOBS} WHERE jobId LIKE %s LIMIT 2", [f"{job_id}-%"])
+        if len(rows) > 1:
+            raise Invalid(f"several jobs' ids start with {job_id}; give the whole id")
+        for row in rows:
             if status := status_of(row):
                 return read_job(row, status, self.config)
             raise Invalid(f"job {job_id} has the unknown status {shown(row['jobStatus'])}")

@@ -228,6 +228,15 @@ def test_list_filters_and_puts_live_jobs_first(site):
         assert "\\x1b" in text and "\x1b" not in text
 
 
+def test_the_start_of_a_uuid_names_a_job_unless_it_is_ambiguous(site):
+    first, second = (f"0123abcd{str(uuid.uuid4())[8:]}" for _ in range(2))
+    site.submit(first)
+    assert site.json("show", "0123abcd")["id"] == first
+    assert "no job" in site.run("kill", "0123", code=1).stderr
+    site.submit(second)
+    assert "several jobs" in site.run("kill", "0123abcd", code=1).stderr
+
+
 def test_list_does_not_import_the_kubernetes_client(site):
     site.submit("j", cpurequest="500m", memorylimit="1Gi")
     listed = site.process("list", python=("-X", "importtime"))
