@@ -25,6 +25,7 @@ COMMANDS = {
     "approve": "control:approve",
     "scale": "control:scale",
     "expose": "expose:expose",
+    "quota": "quota:quota",
     "usage": "history:usage",
     "trace": "history:trace",
     "simulate": "simulate:simulate",

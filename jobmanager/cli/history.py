@@ -9,7 +9,7 @@ import click
 from jobmanager.cli import output
 from jobmanager.cli.common import Command
 from jobmanager.cli.session import Session, with_session
-from jobmanager.cli.summary import gpus_of, summarise
+from jobmanager.cli.summary import gpus_of, in_attempt, summarise
 from jobmanager.model.config import Config
 from jobmanager.model.job import LAUNCHED, STOPPING
 from jobmanager.model.schema import Invalid, shown
@@ -61,8 +61,8 @@ def usage(
         (row["vcName"], row["userName"], row["seconds"]) for row in session.reports.gpu_seconds(since, until)
     ]
     for job in session.reports.jobs_in(LAUNCHED | STOPPING):
-        if job.progress.admitted_at and not job.progress.recorded:
-            seconds = min(now, until.timestamp()) - max(job.progress.admitted_at, since.timestamp())
+        if in_attempt(job):
+            seconds = min(now, until.timestamp()) - max(job.progress.admitted_at or now, since.timestamp())
             uses.append((job.vc, job.user, gpus_of(job.progress.roles) * seconds))
     rows, headings = _hours(uses), ("vc", "user", "gpu_hours")
     if as_json:

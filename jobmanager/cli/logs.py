@@ -10,7 +10,7 @@ import click
 
 from jobmanager.cli.common import note, printable
 from jobmanager.cli.session import POLL_SECONDS, Session, job_argument, with_session
-from jobmanager.cli.summary import role_of, roles_of, why
+from jobmanager.cli.summary import in_attempt, role_of, roles_of, why
 from jobmanager.model.errors import Outage
 from jobmanager.model.job import ENDED, Job
 from jobmanager.model.logs import GAP, Reach
@@ -103,10 +103,8 @@ class LogPrinter:
         reports = self.session.reports
         versions = reports.log_versions(job)
         if self._first_attempt is None:
-            live = job.status not in ENDED and job.progress.admitted_at and not job.progress.recorded
-            self._first_attempt = (
-                job.attempt if live else max((attempt for attempt, _ in versions), default=0)
-            )
+            newest = max((attempt for attempt, _ in versions), default=0)
+            self._first_attempt = job.attempt if in_attempt(job) else newest
         for place, version in versions.items():
             if self._wanted(job, *place) and self._versions.get(place) != version:
                 self._print(job, place, reports.log(job, *place))

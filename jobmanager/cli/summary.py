@@ -23,6 +23,11 @@ def why(status: str, error: str | None, detail: Detail) -> str:
     return (error if error and status in ENDED - {Status.FINISHED} else message).strip()
 
 
+def in_attempt(job: Job) -> bool:
+    """Whether it has an attempt that is not in the history yet."""
+    return job.progress.admitted_at is not None and not job.progress.recorded
+
+
 def roles_of(job: Job) -> tuple[Role, ...]:
     return job.progress.roles or (job.spec.roles if job.spec else ())
 

@@ -310,6 +310,22 @@ def test_endpoints_requested_at_once_are_all_kept(site):
     assert entries["e-j-port-80"] == common | own
 
 
+def test_quota_by_vc_and_user(site):
+    site.configure(scheduling={"userGpuLimit": 6})
+    for job_id, status, gpus in (
+        ("a", "running", 1),
+        ("b", "running", 2),
+        ("c", "queued", 4),
+        ("d", "paused", 8),
+    ):
+        site.submit(job_id, resourcegpu=gpus, preemptionAllowed=job_id == "b")
+        site.set(job_id, jobStatus=status)
+    rows = [line.split() for line in site.run("quota").stdout.splitlines()]
+    assert (rows[1], rows[4]) == (["team", "8", "1", "2", "4"], [ALICE, "6", "1", "2", "4"])
+    [vc] = site.json("quota")["vcs"]
+    assert (vc["limit"]["millicores"], vc["used"]["millicores"]) == (None, 1000)
+
+
 def test_usage_counts_the_part_of_each_attempt_that_is_in_the_period(site):
     site.run("vc", "set", "=team")
     site.submit("ended", vcName="=team")
