@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from jobmanager.model.policy import HOUR, Policy
 from jobmanager.model.resources import Resources
 from jobmanager.model.vc import Vc
 from jobmanager.scheduling.explanation import explain
 from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Snapshot, Waiting
-from jobmanager.scheduling.policy import HOUR, Policy
 from jobmanager.scheduling.scheduler import schedule
 
 NOW = 1.8e9

@@ -13,7 +13,7 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from jobmanager.cli.common import config_option, note, printable, read_config
-from jobmanager.scheduling.policy import Policy
+from jobmanager.model.policy import Policy
 from jobmanager.simulation.figures import Figures, figures_of
 from jobmanager.simulation.queues import Baseline, Scheduler
 from jobmanager.simulation.replay import Cluster, Queue, replay

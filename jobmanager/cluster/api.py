@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
@@ -13,6 +12,7 @@ import urllib3
 from kubernetes import client
 from kubernetes import config as kubeconfig
 
+from jobmanager.cluster.pace import Pace
 from jobmanager.model.config import Api as Settings
 from jobmanager.model.errors import Outage
 from jobmanager.model.schema import Invalid
@@ -52,8 +52,7 @@ class Api:
         self.configuration.keep_alive = True
         self.configuration.connection_pool_maxsize = 2 * settings.workers + 16
         self._client = client.ApiClient(self.configuration)
-        self._turn = threading.Lock()
-        self._next_turn = 0.0
+        self._pace = Pace(settings.requests_per_second)
         self._date = ""
         self._clock_offset = time.time() - time.monotonic()
 
@@ -86,7 +85,7 @@ class Api:
         """A successful response whose body has not been read. Raises Refused or Outage."""
         sent_as = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
         for _ in range(THROTTLED_TRIES):
-            self._wait_for_turn()
+            self._pace.wait()
             with transport_errors():
                 _, url, headers, _, _ = self._client.param_serialize(
                     method,
@@ -104,22 +103,9 @@ class Api:
                 error = _error_of(response)
             if response.status != 429:
                 break
-            self._pause(response.headers.get("Retry-After", ""))
+            pause = response.headers.get("Retry-After", "")
+            self._pace.pause(min(float(pause), LONGEST_PAUSE) if pause.isdecimal() else 1.0)
         raise error
-
-    def _wait_for_turn(self) -> None:
-        with self._turn:
-            now = time.monotonic()
-            # Up to a second's worth of requests may go at once.
-            self._next_turn = max(self._next_turn, now - 1) + 1 / self.settings.requests_per_second
-            wait = self._next_turn - now
-        if wait > 0:
-            time.sleep(wait)
-
-    def _pause(self, retry_after: str) -> None:
-        seconds = min(float(retry_after), LONGEST_PAUSE) if retry_after.isdecimal() else 1.0
-        with self._turn:
-            self._next_turn = max(self._next_turn, time.monotonic() + seconds)
 
     def _set_clock(self, date: str) -> None:
         if date and date != self._date:

@@ -72,6 +72,11 @@ class Cache:
         changes, self._changes = self._changes, Changes()
         return changes
 
+    def host_ports(self, node: str | None) -> set[int]:
+        """Those taken on a node; given None, on any node."""
+        on_nodes = [self.by_node[node]] if node else self.by_node.values()
+        return {port for pods in on_nodes for pod in pods.values() for port in pod.host_ports}
+
     def _tell(self, news: News) -> None:
         self._news.append(news)
         self._wake()

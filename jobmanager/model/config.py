@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from marshmallow import fields
 
+from jobmanager.model.frameworks import Frameworks
 from jobmanager.model.mounts import Mount, as_absolute_path
+from jobmanager.model.operations import Operations
 from jobmanager.model.params import (
     ANY_TEXT,
     LABEL_NAME,
@@ -15,6 +17,7 @@ from jobmanager.model.params import (
     Pairs,
     pairs,
 )
+from jobmanager.model.policy import Policy, PolicySchema
 from jobmanager.model.schema import (
     DNS_LABEL,
     Many,
@@ -29,7 +32,6 @@ from jobmanager.model.schema import (
     one_of,
     text,
 )
-from jobmanager.scheduling.policy import Policy, PolicySchema
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,9 +124,21 @@ class Api:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manager:
+class UserNamespaces:
+    enabled: bool = key("enabled", flag(), False)
+    prefix: str = key("prefix", matching(r"[a-z][-a-z0-9]{0,19}", "the start of a name"), "user-")
+    role: str = key("clusterRole", text(), "jobmanager-user")
+    copied_secrets: tuple[str, ...] = key("copySecrets", Many(text()), ())
+    quota: Mapping[str, str] = key("resourceQuota", Named(text()), {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manager(Operations):
     namespace: str = key("namespace", matching(DNS_LABEL, "a namespace's name"), "default")
     log_format: str = key("logFormat", one_of("text", "json"), "text")
+    admitting: bool = key("admitJobs", flag(), True)
+    user_namespaces: UserNamespaces = key("userNamespaces", nested(UserNamespaces), UserNamespaces())
+    frameworks: Frameworks = key("frameworks", nested(Frameworks), Frameworks())
     pods: Pods = key("pods", nested(Pods), Pods())
     permissions: Mapping[str, Permissions] = key("permissions", Named(nested(Permissions)), {})
     templates: Templates = key("templates", nested(Templates), Templates())

@@ -49,7 +49,7 @@ class Role:
         return self.host.format(index=index)
 
     def node_of(self, index: int) -> str | None:
-        return self.nodes[index] if index < len(self.nodes) else None
+        return self.nodes[index] or None if index < len(self.nodes) else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

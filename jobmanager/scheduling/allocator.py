@@ -7,12 +7,12 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from jobmanager.model.policy import HOUR, Policy
 from jobmanager.scheduling.forecast import node_opening, quota_opening
 from jobmanager.scheduling.inputs import Holding, Snapshot, Waiting
 from jobmanager.scheduling.ledger import Ledger, Seats, Shape, Slot
 from jobmanager.scheduling.outputs import Decision, Preemption, Resize
 from jobmanager.scheduling.placement import among, place
-from jobmanager.scheduling.policy import HOUR, Policy
 from jobmanager.scheduling.quotas import Account, Accounts, Vcs
 from jobmanager.scheduling.reclaim import Lenders, Offer
 from jobmanager.scheduling.room import fits, minus

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from jobmanager.model.policy import HOUR, Policy
 from jobmanager.model.vc import vc_key
 from jobmanager.scheduling.allocator import Ask, Block, Cause
 from jobmanager.scheduling.forecast import node_opening
@@ -13,7 +14,6 @@ from jobmanager.scheduling.inputs import Holding, Snapshot, Waiting
 from jobmanager.scheduling.ledger import Ledger, Shape
 from jobmanager.scheduling.order import Order
 from jobmanager.scheduling.outputs import Wait
-from jobmanager.scheduling.policy import HOUR, Policy
 from jobmanager.scheduling.reasons import reason_for, size_of
 from jobmanager.scheduling.scheduler import Round
 

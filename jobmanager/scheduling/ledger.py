@@ -9,10 +9,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from jobmanager.model.cluster import Taint
+from jobmanager.model.policy import Policy
 from jobmanager.model.resources import NOTHING, Resources, total
 from jobmanager.model.vc import UNLIMITED, Vc
 from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Placement, Snapshot, Toleration
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.quotas import Vcs
 from jobmanager.scheduling.room import Room, Vector, plus
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import filterfalse
 from operator import attrgetter
 
+from jobmanager.model.policy import HOUR, Policy
 from jobmanager.model.vc import vc_key
 from jobmanager.scheduling.inputs import Request, Snapshot, Waiting
-from jobmanager.scheduling.policy import HOUR, Policy
 from jobmanager.scheduling.quotas import Vcs
 
 _SHARE_OF_CPU_JOB = 0.125

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from jobmanager.model.policy import Policy
 from jobmanager.model.resources import NOTHING, Resources
 from jobmanager.model.vc import UNLIMITED, Vc
 from jobmanager.scheduling.inputs import Holding, Request
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.quotas import Vcs
 
 

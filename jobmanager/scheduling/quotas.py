@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from jobmanager.model.policy import Policy
 from jobmanager.model.resources import NOTHING, Resources, total
 from jobmanager.model.vc import UNLIMITED, Vc, vc_key
 from jobmanager.scheduling.inputs import Demand, Holding, Request
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.room import Room
 
 

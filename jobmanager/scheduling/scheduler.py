@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from jobmanager.model.policy import Policy
 from jobmanager.model.vc import vc_key
 from jobmanager.scheduling.allocator import Allocator, Ask, Block, Cause
 from jobmanager.scheduling.inputs import Group, Holding, Snapshot, Waiting
 from jobmanager.scheduling.ledger import Seats
 from jobmanager.scheduling.order import Order
 from jobmanager.scheduling.outputs import Admission, Decision, Resize
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.quotas import Vcs
 
 # More than can be launched in a second. The rest wait for the next decision, which is due at once.

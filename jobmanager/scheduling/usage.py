@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from jobmanager.scheduling.policy import HOUR, Policy
+from jobmanager.model.policy import HOUR, Policy
 
 
 class Usage:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from jobmanager.scheduling.policy import HOUR
+from jobmanager.model.policy import HOUR
 from jobmanager.simulation.replay import Cluster
 from jobmanager.simulation.trace import Run
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jobmanager.scheduling.policy import HOUR
+from jobmanager.model.policy import HOUR
 from jobmanager.simulation.replay import Cluster
 from jobmanager.simulation.trace import Run
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
+from jobmanager.model.policy import Policy
 from jobmanager.model.resources import Resources
 from jobmanager.model.vc import UNLIMITED, Vc
 from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Snapshot, Waiting
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.scheduler import schedule
 from jobmanager.scheduling.usage import Usage
 from jobmanager.simulation.replay import Cluster, Queue

@@ -2,8 +2,8 @@
 
 import pytest
 
+from jobmanager.model.policy import Policy, PolicySchema
 from jobmanager.model.vc import Vc
-from jobmanager.scheduling.policy import Policy, PolicySchema
 from jobmanager.scheduling.usage import Usage
 from tests.unit.scheduling.world import HOUR, NOW, World, demand, job, vc
 

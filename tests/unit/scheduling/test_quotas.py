@@ -5,11 +5,11 @@ import json
 import pytest
 
 from jobmanager.model.cluster import Node, Pod
+from jobmanager.model.policy import Policy
 from jobmanager.model.resources import Resources
 from jobmanager.model.vc import UNLIMITED, Vc, parse_vc
 from jobmanager.scheduling.approval import approve
 from jobmanager.scheduling.cluster_status import cluster_status
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.quota_report import quota_report
 from tests.unit.scheduling.world import World, demand, job, vc
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from jobmanager.model.policy import Policy
 from jobmanager.model.resources import Resources, total
 from jobmanager.model.vc import UNLIMITED, Vc
 from jobmanager.scheduling.explanation import explain
 from jobmanager.scheduling.inputs import Demand, Group, Node, Snapshot, Waiting
-from jobmanager.scheduling.policy import Policy
 from jobmanager.scheduling.scheduler import schedule
 
 HOUR = 3600.0

@@ -1,0 +1,81 @@
+"""What to do about one job, given its row, its objects and the time. Pure: no I/O and no clock."""
+
+from dataclasses import replace
+
+from jobmanager.lifecycle import moves, upkeep
+from jobmanager.lifecycle.adoption import adopt, needs_adopting
+from jobmanager.lifecycle.attempt import Judge
+from jobmanager.lifecycle.endpoints import settled
+from jobmanager.lifecycle.plan import Observed, Plan, Write, pods_among
+from jobmanager.lifecycle.teardown import tear_down
+from jobmanager.model.cluster import Pod
+from jobmanager.model.config import Manager
+from jobmanager.model.job import LAUNCHED, STOPPING, WAITING, Job, Status
+
+# How long past its grace period a pod on a healthy node may linger before it counts as stuck.
+STUCK_AFTER = 300.0
+
+
+def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
+    plan = Plan()
+    if job.status in LAUNCHED:
+        _decide_launched(plan, job, seen, settings)
+        return plan
+    tear_down(plan, seen.objects, seen, settings.recovery)
+    write = None
+    if job.status in STOPPING:
+        write = _decide_stopping(plan, job, seen)
+    elif job.status in WAITING:
+        write = _decide_waiting(plan, job, seen)
+    if write is None and job.status not in STOPPING:
+        endpoints = settled(job.endpoints, job.status)
+        write = None if endpoints == job.endpoints else Write(replace(job, endpoints=endpoints))
+    if write:
+        plan.actions.append(write)
+    return plan
+
+
+def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) -> None:
+    if needs_adopting(job, seen):
+        plan.actions.append(adopt(job, seen, settings.namespace))
+        return
+    # Services that we open for an adopted job carry our attempt; what it came with carries none.
+    attempts = (job.attempt, None) if job.progress.adopted else (job.attempt,)
+    current = [each for each in seen.objects if each.attempt in attempts]
+    leftovers = [each for each in seen.objects if each.attempt not in attempts]
+    tear_down(plan, leftovers, seen, settings.recovery)
+    if job.progress.created_at is not None:
+        Judge(job, current, seen, settings.recovery, plan).decide()
+    elif job.problem:
+        plan.actions.append(moves.refuse(job, job.problem, seen.now))
+    elif not leftovers:
+        plan.actions.append(upkeep.launch(job, seen))
+
+
+def _decide_stopping(plan: Plan, job: Job, seen: Observed) -> Write | None:
+    pods = pods_among(seen.objects)
+    live = [pod for pod in pods if not pod.stopped]
+    stuck = _stuck(plan, live, seen)
+    if plan.actions or len(stuck) < len(live):
+        return None
+    status = Status.KILLED if job.status is Status.KILLING else Status.PAUSED
+    why = (job.error if status is Status.KILLED else seen.advice) or "on request"
+    why += f"; pod {stuck[0].name} is stuck terminating on node {stuck[0].node}" if stuck else ""
+    return moves.conclude(job, status, why, [*seen.vanished.values(), *pods], seen.now)
+
+
+def _decide_waiting(plan: Plan, job: Job, seen: Observed) -> Write | None:
+    if job.problem:
+        return moves.refuse(job, job.problem, seen.now)
+    if (job.progress.not_before or 0) > seen.now:
+        plan.wake_by(job.progress.not_before)
+    if stuck := _stuck(plan, pods_among(seen.objects), seen):
+        pod = stuck[0]
+        return moves.hold(job, f"pod {pod.name} is stuck terminating on node {pod.node}; tell an operator.")
+    return None
+
+
+def _stuck(plan: Plan, pods: list[Pod], seen: Observed) -> list[Pod]:
+    waits = [(pod, pod.delete_by + STUCK_AFTER - seen.cluster_now) for pod in pods if pod.delete_by]
+    plan.wake_by(min((seen.now + wait for _, wait in waits if wait > 0), default=None))
+    return [pod for pod, wait in waits if wait <= 0]

@@ -1,0 +1,1 @@
+"""The daemon: observe rows and pods, decide, act."""

@@ -1,0 +1,210 @@
+"""The scheduler's view, kept up one job and one node at a time so that a decision rebuilds nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from jobmanager.lifecycle.plan import pods_among
+from jobmanager.model import cluster
+from jobmanager.model.cluster import Owned, Pod
+from jobmanager.model.config import Config
+from jobmanager.model.job import LAUNCHED, Job, Status
+from jobmanager.model.resources import total
+from jobmanager.model.roles import OnLoss, Role
+from jobmanager.model.vc import Vc
+from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Request, Snapshot, Toleration, Waiting
+
+
+@lru_cache(maxsize=65536)
+def _shared(demand: Demand) -> Demand:
+    """The scheduler judges jobs that share one instance only once."""
+    return demand
+
+
+def demand_of(job: Job, roles: Sequence[Role], config: Config) -> Demand:
+    params, pods = job.spec and job.spec.params, config.manager.pods
+    sku = params.sku if params else job.progress.sku
+    extra = tuple(sorted(pods.extra_resources.get(job.progress.sku or sku or "", {}).items()))
+    groups = (
+        Group(
+            role.name,
+            role.count,
+            role.requests,
+            extra if role.requests.gpu else (),
+            pinned=role.on_loss is not OnLoss.DEPLOYMENT,
+            minimum=role.minimum,
+            spread=role.spread,
+        )
+        for role in roles
+    )
+    tolerations = (
+        Toleration(each.label, None if each.operator == "Exists" else each.value, each.effect)
+        for each in pods.tolerations
+    )
+    gpu_type = params.gpu_type or None if params else None
+    selector = job.spec.node_selector if job.spec else ()
+    return _shared(Demand(tuple(groups), sku, gpu_type, selector, tuple(tolerations)))
+
+
+def _facts(job: Job, roles: Sequence[Role], config: Config) -> dict[str, Any]:
+    return {
+        "job_id": job.id,
+        "user": job.user,
+        "vc": job.vc,
+        "demand": demand_of(job, roles, config),
+        # Rows inserted by one statement share a time; their order is that of the table.
+        "queued_at": job.queued_at + job.row_id % 100_000 * 1e-6,
+        "priority": job.priority,
+        "preemptible": bool(job.spec and job.spec.params.preemptible),
+        "time_limit": job.spec.params.time_limit if job.spec else None,
+        "preempted_for": job.progress.preempted_for,
+    }
+
+
+def waiting_of(job: Job, config: Config) -> Waiting:
+    assert job.spec
+    return Waiting(**_facts(job, job.spec.roles, config), avoid=frozenset(job.progress.avoid_nodes))
+
+
+def holding_of(job: Job, pods: Collection[Pod], config: Config) -> tuple[Holding, list[tuple[str, Group]]]:
+    """What the job holds; and the room that it has been promised, on nodes where it has no pod yet."""
+    progress, declared = job.progress, job.spec.roles if job.spec else ()
+    # A job of the old manager holds what it asks for, until it has been adopted.
+    granted = progress.roles or declared
+    asked = {role.name: role for role in declared if role.minimum is not None}
+    roles = [
+        replace(role, count=asked[role.name].count, minimum=asked[role.name].minimum)
+        if role.name in asked and role.minimum is not None
+        else role
+        for role in granted
+    ]
+    facts = _facts(job, roles, config)
+    bound = {pod.name for pod in pods if pod.node}
+    staying_first = sorted((pod for pod in pods if not pod.stopped), key=lambda pod: bool(pod.delete_by))
+    nodes: dict[str, tuple[str, ...]] = {}
+    promised: list[tuple[str, Group]] = []
+    for role, group in zip(granted, facts["demand"].groups, strict=True):
+        pins = zip(role.pod_names(job.id), role.nodes, strict=False) if job.status in LAUNCHED else ()
+        coming = [node for name, node in pins if node and name not in bound]
+        here = [pod.node for pod in staying_first if pod.node and role.name in (pod.role, pod.name)]
+        nodes[role.name] = (*coming, *here)
+        promised += [(node, group) for node in coming]
+    holding = Holding(
+        **facts,
+        started_at=progress.started_at or progress.admitted_at or job.changed_at,
+        nodes=nodes,
+        pool=progress.sku,
+        granted={role.name: role.count for role in granted},
+        stopping=job.status not in LAUNCHED,
+    )
+    return holding, promised
+
+
+class Queue:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.unapproved: dict[str, Waiting] = {}
+        self.waiting: dict[str, Waiting] = {}
+        # Queued, but backing off or still clearing away the last attempt.
+        self.resting: dict[str, Request] = {}
+        self.holding: dict[str, Holding] = {}
+        self.nodes: dict[str, Node] = {}
+        self.vcs: list[Vc] = []
+        self.set_aside: frozenset[str] = frozenset()
+        # Whether a new decision could differ from the last.
+        self.changed = True
+        self._promises: defaultdict[str, dict[str, list[Group]]] = defaultdict(dict)
+        self._promised_on: dict[str, set[str]] = {}
+        self._stale_nodes: set[str] = set()
+
+    def set_job(self, job_id: str, job: Job | None, objects: Collection[Owned], now: float) -> None:
+        pods = pods_among(objects)
+        holding = None
+        promised: list[tuple[str, Group]] = []
+        if job and _holds(job, pods, objects):
+            holding, promised = holding_of(job, pods, self.config)
+        asking = None
+        if job and job.spec and not job.problem and job.status in (Status.UNAPPROVED, Status.QUEUED):
+            asking = waiting_of(job, self.config)
+        queued = job is not None and job.status is Status.QUEUED
+        ready = job is not None and not objects and (job.progress.not_before or 0) <= now
+        self._put(self.holding, job_id, holding)
+        self._put(self.unapproved, job_id, None if queued else asking)
+        self._put(self.waiting, job_id, asking if queued and ready else None)
+        self._put(self.resting, job_id, asking if queued and not ready else None)
+        for name in self._promised_on.pop(job_id, ()):
+            del self._promises[name][job_id]
+            self._stale_nodes.add(name)
+        for name, group in promised:
+            self._promises[name].setdefault(job_id, []).append(group)
+            self._promised_on.setdefault(job_id, set()).add(name)
+            self._stale_nodes.add(name)
+
+    def set_vcs(self, vcs: list[Vc]) -> None:
+        self.changed |= vcs != self.vcs
+        self.vcs = vcs
+
+    def set_nodes_aside(self, names: frozenset[str]) -> None:
+        self._stale_nodes |= names ^ self.set_aside
+        self.set_aside = names
+
+    def touch_nodes(self, names: Iterable[str]) -> None:
+        self._stale_nodes.update(names)
+
+    def recount(self, nodes: Mapping[str, cluster.Node], pods: Mapping[str, Mapping[Any, Pod]]) -> None:
+        """Work out the free room on the nodes where something has changed."""
+        for name in self._stale_nodes:
+            node = nodes.get(name)
+            self._put(self.nodes, name, node and self._with_room(node, pods.get(name, {}).values()))
+        self._stale_nodes.clear()
+
+    def gpus(self) -> tuple[int, int]:
+        """How many our jobs hold, and how many the nodes that they may use have."""
+        selector = self.config.manager.pods.node_selector
+        ours = (node for node in self.nodes.values() if all(node.labels.get(k, "") == v for k, v in selector))
+        return sum(job.charge.gpu for job in self.holding.values()), sum(
+            node.allocatable.gpu for node in ours
+        )
+
+    def snapshot(self, usage: Mapping[str, float]) -> Snapshot:
+        """A copy, which another thread may read."""
+        waiting, holding = list(self.waiting.values()), list(self.holding.values())
+        return Snapshot(list(self.nodes.values()), self.vcs, waiting, holding, usage)
+
+    def _with_room(self, node: cluster.Node, pods: Collection[Pod]) -> Node:
+        promised = [group for groups in self._promises.get(node.name, {}).values() for group in groups]
+        taken = [(pod.requests, pod.extra) for pod in pods] + [
+            (group.each, group.extra) for group in promised
+        ]
+        extra = Counter(dict(node.extra))
+        for _, amounts in taken:
+            if amounts:
+                extra.subtract(dict(amounts))
+        return Node(
+            name=node.name,
+            allocatable=node.allocatable,
+            free=node.allocatable.minus(total([requests for requests, _ in taken])),
+            labels=node.labels,
+            taints=node.taints,
+            schedulable=node.ready and not node.cordoned and node.name not in self.set_aside,
+            free_pods=node.pod_slots - len(taken),
+            free_extra=dict(extra),
+        )
+
+    def _put(self, records: dict[str, Any], name: str, record: object) -> None:
+        if records.get(name) != record:
+            self.changed = True
+            if record is None:
+                del records[name]
+            else:
+                records[name] = record
+
+
+def _holds(job: Job, pods: Collection[Pod], objects: Collection[Owned]) -> bool:
+    if not job.progress.roles and not job.spec:
+        return False
+    # A victim stays in view throughout, since it is what keeps the freed room for its beneficiary.
+    making_way = job.progress.preempted_for is not None and bool(objects)
+    return job.status in LAUNCHED or making_way or any(not pod.stopped for pod in pods)

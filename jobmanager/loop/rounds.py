@@ -1,0 +1,96 @@
+"""Visits things again and again in the background, the most overdue first."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from jobmanager.model.errors import Outage, TryAgain
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+AFTER_A_FAULT = 5.0
+
+
+@dataclass(eq=False, slots=True)
+class _Stop(Generic[T]):
+    item: T
+    visited_at: float
+    interval: float
+
+
+class Rounds(Generic[T]):
+    def __init__(
+        self, name: str, visit: Callable[[T, float], float], first_after: float, threads: int
+    ) -> None:
+        """`visit` is given an item and the last interval, and returns the next interval."""
+        self._visit, self._first_after = visit, first_after
+        self._stops: dict[str, dict[str, _Stop[T]]] = {}
+        self._idle: set[_Stop[T]] = set()
+        self._changed = threading.Condition()
+        for number in range(threads):
+            threading.Thread(target=self._work, name=f"{name}-{number}", daemon=True).start()
+
+    def __len__(self) -> int:
+        return len(self._idle)
+
+    def track(self, job_id: str, items: Mapping[str, T]) -> None:
+        """Replace a job's items. One that is new or has changed is visited soon."""
+        if not items and job_id not in self._stops:
+            return
+        with self._changed:
+            before = self._stops.pop(job_id, {})
+            stops = {
+                name: before.pop(name)
+                for name, item in items.items()
+                if name in before and before[name].item == item
+            }
+            self._idle.difference_update(before.values())
+            for stop in before.values():
+                stop.interval = -1
+            for name in items.keys() - stops.keys():
+                stops[name] = _Stop(items[name], time.monotonic(), self._first_after)
+                self._idle.add(stops[name])
+                self._changed.notify()
+            if stops:
+                self._stops[job_id] = stops
+
+    def clear(self) -> None:
+        for job_id in list(self._stops):
+            self.track(job_id, {})
+
+    def _work(self) -> None:
+        while True:
+            stop, last = self._next()
+            try:
+                interval = self._visit(stop.item, last)
+            except (Outage, TryAgain):
+                # The loop reports outages.
+                interval = AFTER_A_FAULT
+            except Exception:
+                log.exception("a background visit failed")
+                interval = 10 * AFTER_A_FAULT
+            with self._changed:
+                if stop.interval >= 0:
+                    stop.visited_at, stop.interval = time.monotonic(), interval
+                    self._idle.add(stop)
+
+    def _next(self) -> tuple[_Stop[T], float]:
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                # Relative lateness: when visits fall behind, lively items still come round more often.
+                stop = max(
+                    self._idle,
+                    key=lambda each: (now - each.visited_at) / (each.interval or 1e-9),
+                    default=None,
+                )
+                if stop and now >= stop.visited_at + stop.interval:
+                    self._idle.remove(stop)
+                    return stop, stop.interval
+                due = min((each.visited_at + each.interval for each in self._idle), default=None)
+                self._changed.wait(None if due is None else due - now)

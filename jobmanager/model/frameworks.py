@@ -1,0 +1,8 @@
+"""The config of the frameworks' job types."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frameworks:
+    pass

@@ -1,0 +1,8 @@
+"""The keys of the `job-manager` section that concern monitoring and notifications."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operations:
+    pass
