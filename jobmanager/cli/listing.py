@@ -12,7 +12,7 @@ from rich.live import Live
 
 from jobmanager.cli import output
 from jobmanager.cli.session import Session, with_session
-from jobmanager.cli.summary import summarise
+from jobmanager.cli.summary import headline, summarise
 from jobmanager.model.errors import Outage
 from jobmanager.model.job import Status
 from jobmanager.model.names import alias_of
@@ -106,7 +106,7 @@ def job_table(jobs: Summaries) -> RenderableType:
             job["gpus"],
             job["status"],
             _age(job["submitted"]),
-            job["message"].partition("\n")[0][:200],
+            headline(job["message"])[:200],
         )
         for job in jobs
     )

@@ -10,7 +10,7 @@ import click
 
 from jobmanager.cli.common import note, printable
 from jobmanager.cli.session import POLL_SECONDS, Session, job_argument, with_session
-from jobmanager.cli.summary import in_attempt, role_of, roles_of, why
+from jobmanager.cli.summary import headline, in_attempt, role_of, roles_of, why
 from jobmanager.model.errors import Outage
 from jobmanager.model.job import ENDED, Job
 from jobmanager.model.logs import GAP, Reach
@@ -86,7 +86,7 @@ class LogPrinter:
             except Outage as outage:
                 state = str(outage)
             else:
-                state = ": ".join(filter(None, (job.status, why(job.status, job.error, job.detail))))
+                state = _state_of(job)
                 if job.status in ENDED or (self.attempt is not None and job.attempt > self.attempt):
                     give_up_at = min(give_up_at, time.monotonic() + LAST_LINES_SECONDS)
                     if self._has_last_lines(job) or time.monotonic() > give_up_at:
@@ -141,6 +141,11 @@ class LogPrinter:
         output = b"".join(prefix + line for line in news[start:])
         stream = sys.stderr if self.to_stderr else sys.stdout
         click.echo(for_terminal(output) if stream.isatty() else output, stream, nl=False)
+
+
+def _state_of(job: Job) -> str:
+    reason = headline(why(job.status, job.error, job.detail))
+    return reason if reason.startswith(job.status) else ": ".join(filter(None, (job.status, reason)))
 
 
 def unseen(before: list[bytes], now: list[bytes]) -> list[bytes]:

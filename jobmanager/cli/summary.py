@@ -23,6 +23,12 @@ def why(status: str, error: str | None, detail: Detail) -> str:
     return (error if error and status in ENDED - {Status.FINISHED} else message).strip()
 
 
+def headline(message: str) -> str:
+    """The line that says most: an ended job's detail opens with when it started."""
+    lines = message.split("\n")
+    return next((line for line in lines if not line.startswith("started at:")), lines[0])
+
+
 def in_attempt(job: Job) -> bool:
     """Whether it has an attempt that is not in the history yet."""
     return job.progress.admitted_at is not None and not job.progress.recorded

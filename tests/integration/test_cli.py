@@ -18,7 +18,9 @@ from click.testing import CliRunner
 import lab
 from jobmanager.cli import main
 from jobmanager.cli.check import report_refusals
+from jobmanager.manifests import JUPYTER_TOKEN
 from jobmanager.model.job import Progress, Status
+from jobmanager.model.names import runtime_secret_name
 from jobmanager.model.resources import Resources
 from jobmanager.model.roles import Role
 from jobmanager.model.vc import parse_vc
@@ -308,6 +310,24 @@ def test_endpoints_requested_at_once_are_all_kept(site):
     common = {"jobId": "j", "podName": "j-worker0", "username": "alice", "status": "pending"}
     own = {"id": "e-j-port-80", "name": "port-80", "podPort": 80, "hostNetwork": False}
     assert entries["e-j-port-80"] == common | own
+
+
+def test_expose_prints_what_to_use_once_the_entry_runs(site):
+    site.submit("j")
+    ports = {"spec": {"ports": [{"port": 22, "nodePort": 30022}]}}
+    secret = {"metadata": {"name": runtime_secret_name("j", 1)}, "stringData": {JUPYTER_TOKEN: "abc"}}
+    api = Api(lab.current().kubeconfig)
+    api.request("POST", f"/api/v1/namespaces/{site.name}/secrets", secret)
+    with SimulatedNodes(lab.current().kubeconfig, 1, labels={"pool": site.name}) as nodes:
+        [node] = nodes.names
+        entry = {"status": "running", "nodeName": node, "endpointDescription": ports}
+        entries = {f"e-j-{name}": entry | {"name": name} for name in ("ssh", "ipython")}
+        site.set("j", jobStatus="running", attempt=1, endpoints=json.dumps(entries))
+        host = api.get(f"/api/v1/nodes/{node}")["status"]["addresses"][0]["address"]
+        assert site.run("expose", "j", "jupyter").stdout == f"http://{host}:30022/?token=abc\n"
+        ssh = site.run("expose", "j", "ssh")
+    assert ssh.stdout == f"ssh -p 30022 alice@{host}\n"
+    assert "no key may log in" in ssh.stderr
 
 
 def test_quota_by_vc_and_user(site):
