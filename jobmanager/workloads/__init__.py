@@ -10,6 +10,7 @@ from jobmanager.model.names import alias_of, label_value, storage_roots
 from jobmanager.model.params import MAX_GPUS_PER_POD, Pairs, Params
 from jobmanager.model.roles import Spec
 from jobmanager.model.schema import DNS_LABEL, Invalid, load, shown
+from jobmanager.model.sweep import Sweep
 from jobmanager.workloads import distributed, inference, regular
 from jobmanager.workloads.permissions import refusals
 from jobmanager.workloads.workload import Workload
@@ -37,6 +38,7 @@ def read_spec(raw: Mapping[str, Any], job_id: str, user: str, vc: str, config: C
     workload = workload_of(raw)
     options = load(workload.options, raw)
     params = load(Params, raw)
+    sweep = load(Sweep, raw)
     params = replace(
         params,
         job_path=params.job_path or f"{alias_of(user)}/jobs/{job_id}",
@@ -56,6 +58,7 @@ def read_spec(raw: Mapping[str, Any], job_id: str, user: str, vc: str, config: C
         roles=roles,
         peers=workload.peers,
         node_selector=_node_selector(params, vc, config),
+        sweep=sweep if sweep.values() else None,
     )
 
 
