@@ -48,6 +48,12 @@ stop() {
   exit 143
 }
 
+# A process's count of bytes written includes its ended children's.
+wrote_much() {
+  local bytes
+  { read -r _ && read -r _ bytes; } <"/proc/$$/io" && [ "$bytes" -gt 32768 ]
+}
+
 # Lets the copier drain the pipe. Background processes that hold it open get a second.
 finish() {
   jm_status=$?
@@ -55,5 +61,8 @@ finish() {
   exec >/dev/null 2>&1
   while sleep 1; do ! find_others || kill -KILL $jm_others; done &
   wait "$jm_copier"
+  kill -KILL $!
+  # containerd drops the output that it has yet to read when a container ends, and gives no sign of keeping up.
+  ! wrote_much || sleep 1
   exit "$jm_status"
 }

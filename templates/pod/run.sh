@@ -6,7 +6,7 @@ jm_started=$1
 cd "$HOME" 2>/dev/null || fail setup "$jm_user cannot enter the home directory $HOME"
 
 # For templates: the user's `cmd`; any program as the user's login shell finds it; and doing nothing.
-run_command() { jm_env PATH="$jm_path" "$SHELL" -l /dlts-runtime/command.sh "$@"; }
+run_command() { jm_env PATH="$jm_path" $jm_setsid "$SHELL" -l /dlts-runtime/command.sh "$@"; }
 login() { "$SHELL" -lc 'exec "$@"' "$SHELL" "$@"; }
 idle() { while :; do sleep 86400; done; }
 

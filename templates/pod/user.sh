@@ -3,12 +3,14 @@
 jm_path=$PATH
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 jm_shell=$(command -v bash || echo /bin/sh)
+# A session of its own keeps a command's `kill 0` from reaching its caller.
+jm_setsid=$(command -v setsid)
 
-# become_user COMMAND...: replaces this shell. Its own session keeps the command's `kill 0` from reaching us.
+# become_user COMMAND...: replaces this shell.
 become_user() {
   # A shell starts its background commands deaf to these signals, and few shells can undo that.
   ! env --default-signal=INT true 2>/dev/null || set -- env --default-signal=INT,QUIT "$@"
-  ! command -v setsid >/dev/null || set -- setsid "$@"
+  set -- $jm_setsid "$@"
   if setpriv --reuid=0 true 2>/dev/null; then
     exec setpriv --reuid="$jm_uid" --regid="$jm_gid" --clear-groups "$@"
   elif chroot --userspec=0:0 / true 2>/dev/null; then
