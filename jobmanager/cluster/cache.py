@@ -31,6 +31,7 @@ class Cache:
         self._changes = Changes()
         self._objects: dict[Key, Owned] = {}
         self._early_warnings: deque[PodWarning] = deque(maxlen=256)
+        self.started = False
         # By kind: why it cannot be trusted.
         self.stale: dict[str, str] = dict.fromkeys(("Pod", "Node", "Event", *OWNED_KINDS), "")
         self.nodes: dict[str, Node] = {}
@@ -41,9 +42,11 @@ class Cache:
         self.vanished: dict[str, dict[str, Pod]] = {}
         self.warnings: dict[str, Notice] = {}
 
-    def start(self) -> None:
-        namespace = self._config.manager.namespace
-        reader = Reader(label_value(self._config.cluster_id), namespace)
+    def start(self, all_namespaces: bool) -> None:
+        """Pods are watched everywhere in any case, since anyone's take room."""
+        self.started = True
+        namespace = None if all_namespaces else self._config.manager.namespace
+        reader = Reader(label_value(self._config.cluster_id), self._config.manager.namespace)
         watch = partial(Watch, self._api, tell=self._tell)
         about_pods = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
         watch("Pod", reader.pod).start()

@@ -7,6 +7,7 @@ from jobmanager.lifecycle.adoption import adopt, needs_adopting
 from jobmanager.lifecycle.attempt import Judge
 from jobmanager.lifecycle.endpoints import settled
 from jobmanager.lifecycle.plan import Observed, Plan, Write, pods_among
+from jobmanager.lifecycle.sweep import decide_sweep
 from jobmanager.lifecycle.teardown import tear_down
 from jobmanager.model.cluster import Pod
 from jobmanager.model.config import Manager
@@ -18,10 +19,13 @@ STUCK_AFTER = 300.0
 
 def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
     plan = Plan()
-    if job.status in LAUNCHED:
+    if job.status in LAUNCHED and not job.is_sweep:
         _decide_launched(plan, job, seen, settings)
         return plan
     tear_down(plan, seen.objects, seen, settings.recovery)
+    if job.is_sweep:
+        decide_sweep(plan, job, seen)
+        return plan
     write = None
     if job.status in STOPPING:
         write = _decide_stopping(plan, job, seen)
@@ -45,7 +49,9 @@ def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) ->
     leftovers = [each for each in seen.objects if each.attempt not in attempts]
     tear_down(plan, leftovers, seen, settings.recovery)
     if job.progress.created_at is not None:
-        Judge(job, current, seen, settings.recovery, plan).decide()
+        timeout = job.spec and job.spec.start_timeout
+        recovery = replace(settings.recovery, start_timeout=timeout) if timeout else settings.recovery
+        Judge(job, current, seen, recovery, plan).decide()
     elif job.problem:
         plan.actions.append(moves.refuse(job, job.problem, seen.now))
     elif not leftovers:

@@ -182,8 +182,9 @@ class Judge:
             messages = [*late.values(), *others]
             ordinary = sorted(messages) == sorted(map(moves.starting, self.roles))
             detail = moves.saying(*(map(moves.starting, self.roles) if ordinary else messages))
+            if not ordinary and not news and detail[0] != next(iter(job.detail), None):
+                news.append(messages[0])
             job = replace(job, status=Status.SCHEDULING, detail=detail)
-            news += [messages[0]] if self.job.status is Status.RUNNING and not news else []
         else:
             job = self._running(job, findings, news)
         if job != self.job:

@@ -74,12 +74,10 @@ def _from_parameters(job: Job) -> Entries:
     """The entries that the older `interactivePort` stands for."""
     if not job.spec or not job.spec.params.ports:
         return {}
-    role = next(
-        (role for role in job.progress.roles if role.name == "worker" and role.pod_names(job.id)), None
-    )
+    role = next(role for role in job.progress.roles if role.decides)
     shared = {
         "jobId": job.id,
-        "podName": (role or job.progress.roles[0]).pod_name(job.id, 0),
+        "podName": role.pod_name(job.id, 0),
         "username": job.alias,
         "status": "pending",
         "hostNetwork": job.spec.params.host_network,

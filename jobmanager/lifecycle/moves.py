@@ -56,6 +56,7 @@ def admit(job: Job, roles: Sequence[Role], sku: str, selector: Pairs, namespace:
         queued_at=job.queued_at,
         avoid_nodes=job.progress.avoid_nodes,
         own_retries=job.progress.own_retries,
+        trial_of=job.progress.trial_of,
         namespace=namespace,
         roles=tuple(roles),
         sku=sku,

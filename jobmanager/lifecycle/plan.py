@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jobmanager.model.cluster import Node, Notice, Owned, Pod
 from jobmanager.model.endpoints import Answer, Wanted
-from jobmanager.model.job import Attempt, Job
+from jobmanager.model.job import Attempt, Job, Status, Trial
 from jobmanager.model.roles import Peer
 
 
@@ -25,6 +25,8 @@ class Observed:
     # By pod uid.
     warnings: Mapping[str, Notice] = field(default_factory=dict)
     answers: Mapping[str, Answer] = field(default_factory=dict)
+    # A sweep's, by job id.
+    trials: Mapping[str, Trial] = field(default_factory=dict)
     # A warning for the job's owner, such as that its GPUs are idle.
     advice: str = ""
     # The ports taken on a node; given None, on any node.
@@ -98,7 +100,24 @@ class Scale(NamedTuple):
     replicas: int
 
 
-Action = Write | Launch | ConfirmGone | KeepLogs | Delete | Release | PublishPeers | Annotate | Scale
+class AddTrials(NamedTuple):
+    # By index.
+    values: Mapping[int, str]
+
+
+class MoveTrials(NamedTuple):
+    trials: Sequence[Trial]
+    to: Status
+
+
+class GatherLogs(NamedTuple):
+    """Put the trials' logs together in their sweep's row."""
+
+    trials: Sequence[Trial]
+
+
+PodAction = Launch | ConfirmGone | KeepLogs | Delete | Release | PublishPeers | Annotate | Scale
+Action = Write | PodAction | AddTrials | MoveTrials | GatherLogs
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """Carries out one job's plan, on a worker thread. It decides nothing, but asks what a refusal means."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,16 +9,20 @@ from functools import partial
 from typing import Any, assert_never
 
 from jobmanager.cluster.api import Refused
+from jobmanager.cluster.namespaces import prepare_namespace
 from jobmanager.cluster.writes import Cluster
 from jobmanager.lifecycle import moves
 from jobmanager.lifecycle.causes import Cause, Finding
 from jobmanager.lifecycle.plan import (
     Action,
+    AddTrials,
     Annotate,
     ConfirmGone,
     Delete,
+    GatherLogs,
     KeepLogs,
     Launch,
+    MoveTrials,
     PublishPeers,
     Release,
     Scale,
@@ -31,9 +36,11 @@ from jobmanager.model.cluster import Owned
 from jobmanager.model.config import Config
 from jobmanager.model.errors import TryAgain
 from jobmanager.model.job import Job
+from jobmanager.model.logs import portal_log
 from jobmanager.model.schema import Invalid
 from jobmanager.store.handler import DataHandler, launch_columns
 from jobmanager.store.lease import Lease
+from jobmanager.store.trials import Trials
 
 # Called once a write has landed, with the job as it was before.
 Listener = Callable[[Job, Write], None]
@@ -47,12 +54,14 @@ class Actor:
         self,
         config: Config,
         handler: DataHandler,
+        trials: Trials,
         lease: Lease,
         cluster: Cluster,
         listeners: Sequence[Listener],
     ) -> None:
         self.config, self.renderer = config, Renderer(config)
         self._handler, self._lease, self._cluster, self._listeners = handler, lease, cluster, listeners
+        self._trials = trials
         self._fan_out = Pool("fan-out", config.manager.api.workers)
         self.logs = LogKeeper(cluster.api, handler, self._fan_out, config.manager)
         self._share = Share(config)
@@ -88,6 +97,13 @@ class Actor:
                 self._to_each(pods, cluster.annotate, name, value)
             case Scale(deployment, replicas):
                 cluster.scale(deployment, replicas)
+            case AddTrials(values):
+                self._trials.add(job, values)
+            case MoveTrials(trials, to):
+                self._trials.move(trials, to)
+            case GatherLogs(trials):
+                if text := portal_log(self._trials.logs(trials)):
+                    self._handler.save_job_log(job.row_id, text)
             case _:
                 assert_never(action)
         return job
@@ -104,13 +120,18 @@ class Actor:
 
     def _launch(self, job: Job, launch: Launch) -> Job:
         try:
-            self._share.refuse_links(job)
+            self._share.check(job)
             manifests = self._render(job, launch)
+            if job.progress.namespace != self.config.manager.namespace:
+                prepare_namespace(self._cluster.api, self.config.manager, job.progress.namespace, job.user)
             self._create(manifests.secrets + manifests.services)
             self._create(manifests.pods)
         except Invalid as error:
             return self._write(job, moves.refuse(job, str(error), self._lease.now()))
         except Refused as error:
+            # Kubernetes gives a new namespace its service account a moment later.
+            if re.search(r'serviceaccount "default" not found|status unknown for quota', str(error)):
+                raise TryAgain(str(error)) from None
             finding, recovery = Finding(Cause.SUBMIT_REFUSED, str(error)), self.config.manager.recovery
             return self._write(job, moves.end_attempt(job, finding, (), recovery, self._lease.now()))
         path = self._share.save_manifests(job, manifests.description)
@@ -120,7 +141,7 @@ class Actor:
     def _render(self, job: Job, launch: Launch) -> Manifests:
         if (identity := self._handler.identity(job.user)) is None:
             raise Invalid(f"userName: {job.user} has no identity")
-        return self.renderer.render(job, identity, launch.ssh_ports, launch.only)
+        return self.renderer.render(self._trials.with_secrets(job), identity, launch.ssh_ports, launch.only)
 
     def _create(self, manifests: Sequence[dict[str, Any]]) -> None:
         def create(manifest: dict[str, Any]) -> None:

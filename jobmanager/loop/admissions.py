@@ -17,6 +17,7 @@ from jobmanager.loop.pool import Pool
 from jobmanager.loop.queue import Queue
 from jobmanager.model.cluster import Pod
 from jobmanager.model.job import Job
+from jobmanager.model.names import user_namespace
 from jobmanager.model.policy import HOUR, Policy
 from jobmanager.scheduling.approval import approve
 from jobmanager.scheduling.explanation import explain
@@ -131,7 +132,9 @@ class Admissions:
             replace(role, count=admission.granted[role.name], nodes=admission.nodes.get(role.name, ()))
             for role in job.spec.roles
         ]
-        selector, namespace = tuple(admission.selector.items()), self._queue.config.manager.namespace
+        selector, manager = tuple(admission.selector.items()), self._queue.config.manager
+        own = manager.user_namespaces
+        namespace = user_namespace(own.prefix, job.user) if own.enabled else manager.namespace
         return job, [moves.admit(job, roles, admission.pool, selector, namespace, now)]
 
     def _resize(self, resize: Resize) -> Proposal:

@@ -33,12 +33,15 @@ from jobmanager.store.database import Database
 from jobmanager.store.feed import JobFeed
 from jobmanager.store.handler import DataHandler
 from jobmanager.store.lease import Lease
+from jobmanager.store.trials import Trials
 
 log = logging.getLogger(__name__)
 
 POLL_EVERY = 0.06
 SUMMARY_EVERY = 60.0
 LONGEST_BACKOFF = 2.0
+# A sweep looks at all of its trials, so it lets their changes gather.
+SWEEP_LAG = 0.25
 AFTER_A_BUG = 10.0
 SHUTDOWN_WAIT = 5.0
 
@@ -82,13 +85,13 @@ class Daemon:
         self.listeners.append(self._admissions.note_write)
         self._status_page = StatusPage(self.queue, self.jobs, self.cache, handler)
         self._endpoints = EndpointKeeper(cluster, config, self._look_again)
-        self._actor = Actor(config, handler, self.lease, cluster, self.listeners)
+        self._handler, self._trials = handler, Trials(database, self.lease)
+        self._actor = Actor(config, handler, self._trials, self.lease, cluster, self.listeners)
         self._flights = Flights(
             self._actor.carry_out, Pool("act", config.manager.api.workers), self.outages, wake
         )
 
     def run(self) -> None:
-        self.cache.start()
         backoff = 0.0
         while not self._stopping:
             self._woken.wait(max(self._poll_at - time.monotonic(), 0))
@@ -145,6 +148,12 @@ class Daemon:
             log.error("a pass failed", exc_info=error)
 
     def _observe_cluster(self) -> None:
+        if not self.cache.started:
+            manager = self.config.manager
+            # Jobs stay where they were launched, whatever has changed in the config since.
+            self.cache.start(
+                manager.user_namespaces.enabled or self._handler.has_jobs_outside(manager.namespace)
+            )
         changes = self.cache.catch_up()
         self.queue.touch_nodes(changes.nodes)
         self._status_page.outdated |= bool(changes.nodes or changes.jobs)
@@ -195,6 +204,8 @@ class Daemon:
     def _set_job(self, job_id: str, job: Job | None) -> None:
         objects = self._objects_of(job_id)
         self.queue.set_job(job_id, job, objects, self.lease.now())
+        if job and job.progress.trial_of in self.jobs:
+            self._wake_later(job.progress.trial_of, self.lease.now() + SWEEP_LAG)
         if job is None:
             self._forget(job_id)
             self._unknown.add(job_id)
@@ -243,6 +254,8 @@ class Daemon:
             if job_id in self.jobs and job_id not in self._flights:
                 try:
                     self._decide(self.jobs[job_id], now)
+                except (Outage, TryAgain):
+                    self._wake_later(job_id, now + LONGEST_BACKOFF)
                 except Exception:
                     log.exception("deciding failed", extra=journal.about(self.jobs[job_id]))
                     self._wake_later(job_id, now + AFTER_A_BUG)
@@ -258,6 +271,7 @@ class Daemon:
             nodes=self.cache.nodes,
             warnings=self.cache.warnings,
             answers=self._endpoints.answers(job.id),
+            trials=self._trials.of(job) if job.progress.trials else {},
             advice=self._advice.get(job.id, ""),
             host_ports=self.cache.host_ports,
         )

@@ -121,6 +121,7 @@ class Queue:
 
     def set_job(self, job_id: str, job: Job | None, objects: Collection[Owned], now: float) -> None:
         pods = pods_among(objects)
+        job = None if job is None or job.is_sweep else job
         holding = None
         promised: list[tuple[str, Group]] = []
         if job and _holds(job, pods, objects):

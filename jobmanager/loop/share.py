@@ -1,6 +1,7 @@
 """The daemon's use of the shared storage, kept to one thread so that a hung disk stops nothing else."""
 
 import logging
+import os
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,8 @@ from jobmanager.loop.pool import Pool
 from jobmanager.model.config import Config
 from jobmanager.model.errors import Outage
 from jobmanager.model.job import Job
+from jobmanager.model.params import Params
+from jobmanager.model.roles import Spec
 from jobmanager.model.schema import Invalid
 
 log = logging.getLogger(__name__)
@@ -35,18 +38,28 @@ class Share:
         self._thread.submit(partial(self._write, self._root / path, text), rank=(1,))
         return path
 
-    def refuse_links(self, job: Job) -> None:
-        """A link in a user's own directory could make the kubelet mount somebody else's."""
-        if self._pods_follow_links and job.spec:
-            params = job.spec.params
-            places = {"jobPath": f"work/{params.job_path}", "workPath": f"work/{params.work_path}"}
-            places["dataPath"] = f"storage/{params.data_path}"
+    def check(self, job: Job) -> None:
+        """Raises Invalid if what is on the disk forbids a launch."""
+        if job.spec and (self._pods_follow_links or job.spec.required_directories):
             try:
-                self._thread.submit(partial(self._check, places), rank=(0,)).result(CHECK_TIMEOUT)
+                self._thread.submit(partial(self._check, job.spec), rank=(0,)).result(CHECK_TIMEOUT)
             except TimeoutError:
                 raise Outage("The shared storage", f"{self._root} does not answer") from None
 
-    def _check(self, places: dict[str, str]) -> None:
+    def _check(self, spec: Spec) -> None:
+        for name, directory in spec.required_directories:
+            if not os.path.isdir(directory):  # noqa: PTH112  # Path.is_dir raises if it may not look
+                raise Invalid(f"{name}: the directory {directory} does not exist")
+        if self._pods_follow_links:
+            self._refuse_links(spec.params)
+
+    def _refuse_links(self, params: Params) -> None:
+        """A link in a user's own directory could make the kubelet mount somebody else's."""
+        places = {
+            "jobPath": f"work/{params.job_path}",
+            "workPath": f"work/{params.work_path}",
+            "dataPath": f"storage/{params.data_path}",
+        }
         for name, place in places.items():
             # The top directories are the operator's, who may link them.
             for step in (PurePosixPath(place), *PurePosixPath(place).parents)[:-2]:

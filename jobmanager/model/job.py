@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobmanager.model.names import alias_of
 from jobmanager.model.params import Pairs
@@ -50,6 +50,9 @@ class Progress:
     avoid_nodes: tuple[str, ...] = ()
     own_retries: int = 0
     preempted_for: str | None = None
+    # In a sweep, how many trials it has; in a trial, its sweep's id.
+    trials: int = 0
+    trial_of: str | None = None
 
     # The rest describes the newest attempt.
     namespace: str = ""
@@ -144,6 +147,11 @@ class Job:
         return alias_of(self.user)
 
     @property
+    def is_sweep(self) -> bool:
+        """A sweep that the old manager launched is not one: it has pods of its own, and is adopted."""
+        return self.progress.trials > 0 or (self.status in WAITING and bool(self.spec and self.spec.sweep))
+
+    @property
     def queued_at(self) -> float:
         return self.progress.queued_at or self.changed_at
 
@@ -163,3 +171,12 @@ class Attempt:
     message: str
     # The node to hold it against, if any.
     faulty_node: str | None = None
+
+
+class Trial(NamedTuple):
+    """What a sweep needs to know of a trial's row."""
+
+    row_id: int
+    name: str
+    status: Status
+    error: str

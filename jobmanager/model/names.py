@@ -64,3 +64,10 @@ def runtime_secret_name(job_id: str, attempt: int) -> str:
 
 def deployment_name(job_id: str) -> str:
     return f"{job_id}-deployment"
+
+
+def user_namespace(prefix: str, user_name: str) -> str:
+    """The digest keeps `a.b@x` and `a_b@x` apart."""
+    user = user_name.strip().casefold()
+    stem = prefix + re.sub(r"[^a-z0-9]+", "-", user)
+    return f"{stem[:50].rstrip('-')}-{digest(user, 12)}"

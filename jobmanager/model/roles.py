@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jobmanager.model.params import Pairs, Params
 from jobmanager.model.resources import Resources
+from jobmanager.model.sweep import Sweep
 
 
 class OnLoss(StrEnum):
@@ -66,6 +67,12 @@ class Spec:
     peers: bool
     # The operator's node labels and the user's; the scheduler adds the SKU.
     node_selector: Pairs
+    # Set if the row is a sweep, whose trials are what runs.
+    sweep: Sweep | None = None
+    # Each a parameter's name, and a directory that the daemon must see before anything is created.
+    required_directories: Pairs = ()
+    # Replaces the config's.
+    start_timeout: float | None = None
 
 
 class Peer(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jobmanager.model.errors import TryAgain
-from jobmanager.model.job import Attempt, Identity, Job
+from jobmanager.model.job import LAUNCHED, STOPPING, Attempt, Identity, Job
 from jobmanager.model.logs import PodLog, Reach, Tail
 from jobmanager.model.vc import Vc, parse_vc
 from jobmanager.store.database import Database, Row
@@ -84,6 +84,15 @@ class DataHandler:
             [since, jobs],
         )
         return [row["faultyNode"] for row in rows]
+
+    def has_jobs_outside(self, namespace: str) -> bool:
+        return bool(
+            self._database.query(
+                """SELECT 1 FROM jobs WHERE jobStatus IN %s
+                AND LOCATE('"namespace":', managerState) AND NOT LOCATE(%s, managerState) LIMIT 1""",
+                [sorted(LAUNCHED | STOPPING), f'"namespace":"{namespace}"'],
+            )
+        )
 
     def identity(self, user: str) -> Identity | None:
         for row in self._database.query("SELECT * FROM identity WHERE identityName = %s", [user]):
