@@ -36,6 +36,7 @@ in-lab:
 	$(if $(wildcard tests/disruptive),$(TEST)/pytest tests/disruptive)
 
 test-frameworks: .venv-test/ready
+	$(TEST)/python -m tests.frameworks.install
 	$(IN_LAB) $(TEST)/pytest tests/frameworks $(ARGS)
 
 bench: .venv-test/ready

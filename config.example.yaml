@@ -58,6 +58,20 @@ job-manager:
   namespace: default
   ## text, or json for one object a line.
   logFormat: text
+  ## false is for maintenance: no job starts, and those that run go on to their end.
+  admitJobs: true
+
+  ## A namespace for each user, made on first use, in place of `namespace`. Running jobs stay where they are.
+  userNamespaces:
+    enabled: false
+    ## The start of each namespace's name.
+    prefix: user-
+    ## The ClusterRole that a user gets in their own namespace.
+    clusterRole: jobmanager-user
+    ## Secrets in `namespace` that each one gets a copy of.
+    # copySecrets: [ceph-secret]
+    ## The limits of a ResourceQuota in each one.
+    # resourceQuota: {pods: 100}
 
   pods:
     ## Labels that a node needs to run jobs. {} allows every node.

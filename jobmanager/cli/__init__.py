@@ -29,6 +29,8 @@ COMMANDS = {
     "usage": "history:usage",
     "trace": "history:trace",
     "simulate": "simulate:simulate",
+    "orphans": "cleanup:orphans",
+    "hand-back": "cleanup:hand_back",
 }
 
 

@@ -65,6 +65,10 @@ class Reports:
         sql = "SELECT jobId FROM jobs WHERE jobId LIKE CONCAT(%s, '%%') ORDER BY id DESC LIMIT 50"
         return [row["jobId"] for row in self._database.query(sql, [storable(prefix)])]
 
+    def ids_among(self, job_ids: Collection[str]) -> set[str]:
+        sql = "SELECT jobId FROM jobs WHERE jobId IN %s"
+        return {row["jobId"] for row in self._database.query(sql, [list(job_ids)])} if job_ids else set()
+
     def newest_params(self, limit: int) -> list[Row]:
         """Reads only the portal's columns, so it works before the migration."""
         sql = f"SELECT jobId, userName, vcName, {PARAMS} FROM jobs ORDER BY id DESC LIMIT %s"

@@ -1,4 +1,4 @@
-"""The command line against real MySQL and a real API server, with no daemon: what it writes and reads."""
+"""What the command line writes and reads, on real MySQL and a real API server."""
 
 import csv
 import io
@@ -24,27 +24,26 @@ from jobmanager.model.names import runtime_secret_name
 from jobmanager.model.resources import Resources
 from jobmanager.model.roles import Role
 from jobmanager.model.vc import parse_vc
-from jobmanager.settings import load_config
-from jobmanager.store.database import Database
 from jobmanager.store.rows import decode_params, to_b64, to_b64_json
 from lab.api import Api
 from lab.common import wait_until
 from lab.simulated import SimulatedNodes
+from tests.harness import Site
 
 ALICE = "alice@example.com"
 
 
-class Site:
-    def __init__(self, directory):
-        self.name, self.directory, self.path = f"cli-{uuid.uuid4().hex[:8]}", directory, directory / "config"
-        self.configure()
-        self.database = Database(self.config)
+class Terminal:
+    """Runs commands in this process, which saves an interpreter's start for each."""
+
+    def __init__(self, installed):
+        self.installed, self.name, self.path = installed, installed.name, installed.config_path
+        self.directory, self.sql, self.row = installed.directory, installed.sql, installed.row
+        self._settings = installed.settings
 
     def configure(self, **manager):
-        manager = {"namespace": self.name, "pods": {"nodeSelector": {"pool": self.name}}} | manager
-        top = {"clusterId": self.name, "storage-mount-path": str(self.directory), "job-manager": manager}
-        self.path.write_text(yaml.safe_dump(top | {"mysql": dict(lab.current().mysql)}))
-        self.config = load_config(self.path)[0]
+        self.installed.settings = self._settings
+        self.installed.configure(manager)
 
     def run(self, *arguments, code=0):
         result = CliRunner().invoke(
@@ -65,48 +64,30 @@ class Site:
         (self.directory / "job.yaml").write_text(yaml.safe_dump(given))
         return self.run("submit", self.directory / "job.yaml", code=code)
 
-    def row(self, job_id):
-        return self.database.query("SELECT * FROM jobs WHERE jobId = %s", [job_id])[0]
-
     def set(self, job_id, **columns):
         assignments = ", ".join(f"{name} = %s" for name in columns)
-        self.database.execute(f"UPDATE jobs SET {assignments} WHERE jobId = %s", [*columns.values(), job_id])
+        self.sql(f"UPDATE jobs SET {assignments} WHERE jobId = %s", *columns.values(), job_id)
 
     def add_attempt(self, job_id, number, gpus, began, ended):
         row = self.row(job_id)
         values = (row["id"], number, row["userName"], row["vcName"], gpus, "n1 n2", began, began, ended)
-        self.database.execute(
-            "INSERT INTO job_attempts VALUES %s", [(*values, "drained", "nobody", "why", None)]
-        )
+        self.sql("INSERT INTO job_attempts VALUES %s", (*values, "drained", "nobody", "why", None))
 
     def add_log(self, job_id, attempt, pod, text):
         values = (self.row(job_id)["id"], attempt, pod, "uid", text, "stamp", 1, "complete")
-        self.database.execute("REPLACE INTO job_logs VALUES %s", [values])
-
-    def drop(self):
-        server = Database(self.config, select=False)
-        server.execute(f"DROP DATABASE IF EXISTS `{server.name}`")
-        server.close()
-        self.database.close()
+        self.sql("REPLACE INTO job_logs VALUES %s", values)
 
 
 @pytest.fixture(scope="module")
-def migrated(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("cli"))
-    api = Api(lab.current().kubeconfig)
-    api.request("POST", "/api/v1/namespaces", {"metadata": {"name": site.name}})
-    site.run("db", "migrate")
-    wait_until(lambda: api.answers(f"/api/v1/namespaces/{site.name}/serviceaccounts/default"), "an account")
-    yield site
-    site.drop()
-    api.request("DELETE", f"/api/v1/namespaces/{site.name}")
+def migrated(new_site):
+    return Terminal(new_site(nodes=0))
 
 
 @pytest.fixture
 def site(migrated):
     migrated.configure()
     for table in ("jobs", "vc", "identity", "job_attempts", "job_logs"):
-        migrated.database.execute(f"DELETE FROM {table}")
+        migrated.sql(f"DELETE FROM {table}")
     migrated.run("vc", "set", "team", "--gpus", 8)
     migrated.run("user", "add", ALICE, "--uid", 20001)
     return migrated
@@ -117,7 +98,7 @@ def findings(site, code):
 
 
 def test_an_empty_server_names_the_command_to_run(tmp_path):
-    site = Site(tmp_path)
+    site = Terminal(Site(tmp_path, nodes=0))
     assert "jobmanager db migrate" in site.run("list", code=1).stderr
     assert "jobmanager db migrate" in findings(site, 1)["schema"]["remedy"]
 
@@ -126,7 +107,7 @@ def test_vc_set_changes_only_what_is_given(site):
     site.run("vc", "set", "big", "--gpus", "a100=16", "--cpu", "a100=43.2", "--memory", "a100=1Gi")
     site.run("vc", "set", "BIG", "--gpus", "v100=4", "--user-quota", 2, "--policy", "fifo")
     site.run("vc", "set", "big", "--user-quota", "none", "--gpu-type", "a100=A100")
-    [row] = site.database.query("SELECT * FROM vc WHERE vcName = 'big'")
+    [row] = site.sql("SELECT * FROM vc WHERE vcName = 'big'")
     vc = parse_vc(row)
     assert vc.quota == {"a100": Resources(16, 43200, 2**30), "v100": Resources(4)}
     assert (vc.user_quota, vc.fifo, vc.gpu_types) == (None, True, {"a100": "A100"})
@@ -143,7 +124,7 @@ def test_user_add_takes_a_public_key_and_refuses_a_private_one(site, tmp_path):
     assert "public keys" in site.run("user", "add", ALICE, "--public-key", tmp_path / "key", code=1).stderr
     (tmp_path / "key").write_bytes(f"{public}\r\n".encode("utf-8-sig"))
     site.run("user", "add", ALICE, "--public-key", tmp_path / "key")
-    [row] = site.database.query("SELECT * FROM identity")
+    [row] = site.sql("SELECT * FROM identity")
     assert (row["uid"], row["gid"], row["groups"], row["public_key"]) == (20001, 20001, "[]", public)
     assert "share files" in site.run("user", "add", "alice@example.org", "--uid", 5).stderr
     assert "no usable account" in site.run("user", "add", "../x", "--uid", 6, code=1).stderr
@@ -383,10 +364,10 @@ def test_the_config_that_check_prints_allows_the_refused_jobs(site):
     site.configure(permissions={"*": {"privileged": True, "hostPaths": ["/a"], "claims": ["c"]}})
     site.submit("j", isPrivileged=True, volumes="/a/b(hostpath):/b,c(pvc):/c")
     site.configure(permissions={"*": {"claims": ["c"]}})
-    lines = report_refusals(site.config)
+    lines = report_refusals(site.installed.config)
     assert lines[:2] == ["1 of the newest 1 jobs would be refused:", "  VC team lacks privileged: j"]
     site.configure(**yaml.safe_load("\n".join(lines[lines.index("job-manager:") :]))["job-manager"])
-    assert report_refusals(site.config) == []
+    assert report_refusals(site.installed.config) == []
 
 
 def test_check_passes_once_there_is_a_node_and_finds_each_fault(site):
@@ -412,3 +393,22 @@ def test_check_names_the_rights_that_an_account_lacks(site, tmp_path, monkeypatc
     assert "list, watch nodes in the whole cluster" in findings(site, 1)["rights"]["message"]
     site.submit("j")
     assert site.json("show", "j")["pods"] is None
+
+
+def test_orphans_are_deleted_only_on_request_and_hand_back_frees_the_rest(own_site):
+    site = own_site(nodes=1)
+    daemon = site.start()
+    for job_id in ("kept", "lost"):
+        site.wait(site.submit(job_id), "running")
+    assert "stop every replica" in site.cli("hand-back").stderr
+    daemon.stop()
+    site.sql("DELETE FROM jobs WHERE jobId = 'lost'")
+    listed = json.loads(site.cli("orphans", "--json").stdout)
+    assert {(each["job"], each["kind"]) for each in listed} == {("lost", "Pod"), ("lost", "Secret")}
+    assert "deletionTimestamp" not in site.pod("lost")["metadata"]
+
+    assert site.cli("orphans", "--delete").returncode == 0
+    site.wait_until_cleared("lost")
+    assert site.pod("kept")["metadata"]["finalizers"]
+    assert "Released 1 pods" in site.cli("hand-back").stdout
+    assert not {"finalizers", "deletionTimestamp"} & site.pod("kept")["metadata"].keys()

@@ -57,7 +57,8 @@ def keys_missing_from(values, field, path=""):
         yield from keys_missing_from(inner, field.inner, f"{path}NAME.")
     elif isinstance(field, fields.Nested) and type(field.schema).__name__ != Mount.__name__:
         for inner in field.schema.fields.values():
-            if given := [value[inner.data_key] for value in values if inner.data_key in value]:
+            given = [value[inner.data_key] for value in values if inner.data_key in value]
+            if given or isinstance(inner, fields.Nested):
                 yield from keys_missing_from(given, inner, f"{path}{inner.data_key}.")
             else:
                 yield path + inner.data_key
