@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from jobmanager.lifecycle.endpoints import PORTS
-from jobmanager.model.names import digest
+from jobmanager.model.names import digest, peers_name
 from lab import network
 from tests.real_pods import BUSYBOX, WITH_SSH_IMAGE, directory, example, output, started
 
@@ -138,3 +138,22 @@ def test_host_networking_gets_round_a_taken_port(own_site):
     assert attempt == ["attempt", "2"]
     assert [name for name, _ in workers] == [f"{job}-worker0", f"{job}-worker1"]
     assert len({int(port) for _, port in workers} & set(PORTS)) == 2
+
+
+def test_shell_blocks_gate_the_command_and_pods_follow_a_new_list_of_peers(own_site):
+    blocks = {"prelude": "login sh -c 'sleep 1; echo served >/tmp/up' &", "check": "test -s /tmp/up"}
+    site = started(own_site, {"templates": {"blocks": blocks}})
+    job = site.submit(
+        **GANG,
+        cmd="""cat /tmp/up
+        until grep -q worker-2 /job/hostfile; do sleep 0.2; done
+        getent hosts worker-2; ssh -TG worker-2 | grep ^hostname""",
+    )
+    site.wait(job, "running")
+    path = site.path("configmaps", peers_name(job, 1))
+    peers = site.api.get(path)["data"]["peers"] + "worker 2 worker-2 127.0.0.9 22\n"
+    site.api.request("PATCH", path, {"data": {"peers": peers}})
+    site.api.request("PATCH", site.path("pods", f"{job}-ps0"), {"metadata": {"annotations": {"nudge": "1"}}})
+    # Unprompted, a kubelet takes a minute.
+    site.wait(job, "finished", seconds=40)
+    assert output(site, job).split() == ["served", "127.0.0.9", "worker-2", "hostname", "127.0.0.9"]
