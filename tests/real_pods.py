@@ -1,5 +1,6 @@
 """What the tests of real pods share."""
 
+import re
 from pathlib import Path
 
 import yaml
@@ -28,7 +29,8 @@ def directory(site, job, user="alice"):
 def output(site, job, pod=None, user="alice"):
     """What a pod, such as `worker1`, has written to its log file so far."""
     path = directory(site, job, user) / "logs" / (f"log-pod-{job}-{pod}.txt" if pod else "joblog.txt")
-    return path.read_text() if path.exists() else ""
+    # On a busy machine a pod says that it waits for its peers.
+    return re.sub(r"(?m)^jobmanager: waiting: .*\n", "", path.read_text()) if path.exists() else ""
 
 
 def address_of(site, node):
