@@ -91,7 +91,11 @@ FRESH = Progress()
 
 
 def _role(stored: dict[str, Any]) -> Role:
-    typed: dict[str, Any] = {"requests": Resources(*stored["requests"]), "on_loss": OnLoss(stored["on_loss"])}
+    typed: dict[str, Any] = {
+        "requests": Resources(*stored["requests"]),
+        "sidecars": Resources(*stored.get("sidecars", ())),
+        "on_loss": OnLoss(stored["on_loss"]),
+    }
     return Role(**_known(Role, stored) | typed)
 
 

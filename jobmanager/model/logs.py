@@ -39,7 +39,7 @@ class Tail:
     def extended(self, lines: Sequence[Line], lost_before: bool = False) -> "Tail":
         """Add a read that starts at or before our last line. If it does not, mark the gap."""
         stamps = [line.stamp for line in lines]
-        if not lines or (stamps[-1] < self.stamp):
+        if not lines or (stamps[-1], stamps.count(stamps[-1])) < (self.stamp, self.ties):
             return self
         if self.stamp in stamps:
             # Our last line is taken anew, since it may have been unfinished.

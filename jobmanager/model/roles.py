@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from jobmanager.model.mounts import Mount
 from jobmanager.model.params import Pairs, Params
-from jobmanager.model.resources import Resources
+from jobmanager.model.resources import NOTHING, Resources
 from jobmanager.model.sweep import Sweep
 
 
@@ -23,6 +24,8 @@ class Role:
     name: str
     count: int = 1
     requests: Resources
+    # The part of `requests` that the template gives to other containers.
+    sidecars: Resources = NOTHING
     cpu_limit: int = 0
     memory_limit: int = 0
     # Appended to the job's id to name a pod.
@@ -67,6 +70,8 @@ class Spec:
     peers: bool
     # The operator's node labels and the user's; the scheduler adds the SKU.
     node_selector: Pairs
+    # The config's mounts for this job type, which need no permission.
+    mounts: tuple[Mount, ...] = ()
     # Set if the row is a sweep, whose trials are what runs.
     sweep: Sweep | None = None
     # Each a parameter's name, and a directory that the daemon must see before anything is created.
