@@ -17,8 +17,9 @@ from jobmanager.model.schema import Invalid, Many, Named, load, schema_of
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_VALUES = 200_000
 PASSWORD_VARIABLE = "JOBMANAGER_MYSQL_PASSWORD"
+TOKEN_VARIABLE = "JOBMANAGER_MASTER_TOKEN"
 # DLWorkspace's own keys in the sections that we share with it.
-THEIRS = {"launcher", "notifier", "database"}
+THEIRS = {"launcher", "database"}
 
 
 def read_document(path: Path) -> Any:
@@ -105,7 +106,8 @@ def load_config(path: Path) -> tuple[Config, list[str]]:
             password = Path(config.mysql.password_file).read_text("utf-8-sig").rstrip("\r\n")
         except (OSError, UnicodeError) as error:
             raise Invalid(f"{path}: mysql.passwordFile: cannot be read ({type(error).__name__})") from None
-    return dataclasses.replace(config, mysql=dataclasses.replace(config.mysql, password=password)), warnings
+    mysql, token = dataclasses.replace(config.mysql, password=password), os.environ.get(TOKEN_VARIABLE)
+    return dataclasses.replace(config, mysql=mysql, master_token=token or config.master_token), warnings
 
 
 def _without_unset(value: Any) -> Any:

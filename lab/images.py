@@ -63,15 +63,15 @@ IMAGES = [
 ]
 
 
-def build_missing() -> list[Path]:
+def build_missing(wanted: list[Image] = IMAGES) -> list[Path]:
     """Return the archive of every image."""
     ARCHIVES.mkdir(parents=True, exist_ok=True)
-    for image in IMAGES:
+    for image in wanted:
         if not image.archive.exists():
             say(f"building {image.tag}")
             with tempfile.TemporaryDirectory(dir=ARCHIVES) as scratch:
                 _pack(image, _build_layer(image, Path(scratch))).replace(image.archive)
-    return [image.archive for image in IMAGES]
+    return [image.archive for image in wanted]
 
 
 def _build_layer(image: Image, scratch: Path) -> Path:

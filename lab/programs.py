@@ -56,8 +56,8 @@ async def _install(specs: list[str]) -> None:
         raise LabError(f"cannot install the servers from conda-forge: {error}") from error
 
 
-def install_system_packages() -> None:
-    missing = [package for name, package in SYSTEM_PACKAGES.items() if not shutil.which(name)]
+def install_system_packages(wanted: dict[str, str] = SYSTEM_PACKAGES) -> None:
+    missing = [package for name, package in wanted.items() if not shutil.which(name)]
     if not DEBIAN_KEYS.exists():
         missing.append("debian-archive-keyring")
     if not missing:

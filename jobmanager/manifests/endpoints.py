@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from jobmanager.manifests.objects import Manifest, core_object
+from jobmanager.manifests.objects import Manifest, core_object, labels_of
 from jobmanager.manifests.templates import BUILT_IN
 from jobmanager.model import names
 from jobmanager.model.config import Config
@@ -14,7 +14,7 @@ def endpoint_service(
 ) -> Manifest:
     selector = {"jobId": job.id, "podName": pod_name}
     if not job.progress.adopted:
-        selector |= names.owner_labels(config.cluster_id, job.id, job.attempt)
+        selector |= labels_of(config, job)
     ports = [
         {"protocol": "TCP", "port": port, "targetPort": port} | ({"nodePort": node_port} if node_port else {})
     ]

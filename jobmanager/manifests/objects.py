@@ -15,7 +15,7 @@ def owned(config: Config, job: Job, manifest: Manifest) -> Manifest:
     labels = {name: str(value) for name, value in metadata.get("labels", {}).items()}
     ours = {
         "namespace": job.progress.namespace or config.manager.namespace,
-        "labels": labels | names.owner_labels(config.cluster_id, job.id, job.attempt),
+        "labels": labels | labels_of(config, job),
     }
     return manifest | {"metadata": metadata | ours}
 
@@ -25,4 +25,11 @@ def core_object(config: Config, job: Job, kind: str, name: str, **body: Any) -> 
 
 
 def role_selector(config: Config, job: Job, role: str) -> dict[str, str]:
-    return names.owner_labels(config.cluster_id, job.id, job.attempt) | {"jobRole": role}
+    return labels_of(config, job) | {"jobRole": role}
+
+
+def labels_of(config: Config, job: Job) -> dict[str, str]:
+    """A trial's pods are also its sweep's, to whoever selects by `run`."""
+    return names.owner_labels(config.cluster_id, job.id, job.attempt) | {
+        "run": job.progress.trial_of or job.id
+    }

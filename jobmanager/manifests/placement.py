@@ -63,8 +63,9 @@ def tolerations(config: Config) -> list[Manifest]:
 
 
 def resources(config: Config, job: Job, role: Role) -> Manifest:
+    own = role.requests.minus(role.sidecars)
     # A request of 0 is written out, since Kubernetes takes an absent one to equal the limit.
-    requests = {"cpu": f"{role.requests.cpu}m", "memory": str(role.requests.memory)}
+    requests = {"cpu": f"{own.cpu}m", "memory": str(own.memory)}
     limits = {}
     if role.cpu_limit:
         limits["cpu"] = f"{role.cpu_limit}m"

@@ -99,7 +99,7 @@ class _Attempt:
         self.storage = storage_of(config, job, spec, self.lead.pod_name(job.id, 0))
 
     def scripts(self) -> dict[str, str]:
-        timeout = self.config.manager.recovery.start_timeout
+        timeout = self.spec.start_timeout or self.config.manager.recovery.start_timeout
         variables = self.variables | {
             "storage": self.storage,
             "script": _with_unix_lines(self.spec.params.command),

@@ -65,6 +65,8 @@ def job_secrets(
         f"{PRIVATE_KEY}.pub": f"{identity.public_key.strip()}\n",
         JOB_TOKEN: job_token(config, job, params),
         JUPYTER_TOKEN: secrets.token_hex(24),
+        # For a framework whose pods must prove themselves to each other.
+        "cluster-token": secrets.token_hex(32),
     }
     yield secret(names.runtime_secret_name(job.id, job.attempt), "Opaque", {**scripts, **runtime})
     for name, blob in blobfuse_entries(config, job, params).items():

@@ -55,7 +55,7 @@ def storage_of(config: Config, job: Job, spec: Spec, pod_name: str) -> Storage:
     storage = Storage(home=f"/home/{job.alias}")
     _add_share(storage, config, job, spec)
     system = [mount for mount in config.system_mounts if mount.vc.lower() in ("", job.vc.lower())]
-    storage.add_all([*system, *(config.infiniband_mounts if spec.peers else ())], job.alias)
+    storage.add_all([*system, *(config.infiniband_mounts if spec.peers else ()), *spec.mounts], job.alias)
     roots = config.permissions_of(job.vc).host_paths
     storage.add_all((_under_root(mount, roots) for mount in spec.params.mounts), job.alias)
     for secret, blob in blobfuse_entries(config, job, spec.params).items():

@@ -23,7 +23,12 @@ REQUIREMENTS = {
     "jupyter": ["jupyter-server>=2,<3", "ipykernel", "tensorboard"],
     "pytorch": ["torch==2.13.0", "numpy"],
     "tensorflow": ["tensorflow-cpu==2.22.0"],
+    "ray": ["ray[default]==2.61.0"],
+    # The last release before the wheels changed their graph format, and then lost the parameter server.
+    "paddle": ["paddlepaddle==2.6.2", "numpy<2", "setuptools<80"],
+    "graphscope": ["graphscope==0.29.0", "vineyard==0.24.2", "pyarrow<18", "setuptools<80"],
 }
+FROM_CONDA = {"graphscope": ["openjdk=11"]}
 
 
 def receipt(name: str) -> Path:
@@ -46,7 +51,8 @@ def job_params(name: str) -> dict:
 async def install_python(prefix: Path) -> None:
     gateway = rattler.Gateway(cache_dir=HOME / "downloads" / "index")
     system = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], PYTHON, gateway=gateway, virtual_packages=system)
+    wanted = PYTHON + FROM_CONDA.get(prefix.name, [])
+    records = await rattler.solve(["conda-forge"], wanted, gateway=gateway, virtual_packages=system)
     await rattler.install(records, prefix, cache_dir=HOME / "downloads", show_progress=False)
 
 
