@@ -18,6 +18,8 @@ STUCK_AFTER = 300.0
 
 
 def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
+    if not job.is_sweep and needs_adopting(job, seen):
+        return Plan([adopt(job, seen, settings.namespace)])
     plan = Plan()
     if job.status in LAUNCHED and not job.is_sweep:
         _decide_launched(plan, job, seen, settings)
@@ -40,9 +42,6 @@ def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
 
 
 def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) -> None:
-    if needs_adopting(job, seen):
-        plan.actions.append(adopt(job, seen, settings.namespace))
-        return
     # Services that we open for an adopted job carry our attempt; what it came with carries none.
     attempts = (job.attempt, None) if job.progress.adopted else (job.attempt,)
     current = [each for each in seen.objects if each.attempt in attempts]
@@ -62,7 +61,7 @@ def _decide_stopping(plan: Plan, job: Job, seen: Observed) -> Write | None:
     pods = pods_among(seen.objects)
     live = [pod for pod in pods if not pod.stopped]
     stuck = _stuck(plan, live, seen)
-    if plan.actions or len(stuck) < len(live):
+    if len(stuck) < len(live) or (plan.actions and not stuck):
         return None
     status = Status.KILLED if job.status is Status.KILLING else Status.PAUSED
     why = (job.error if status is Status.KILLED else seen.advice) or "on request"
