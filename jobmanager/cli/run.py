@@ -3,16 +3,19 @@
 import logging
 import signal
 from importlib.metadata import version
+from pathlib import Path
 
 import click
 from tenacity import Retrying, retry_if_exception, wait_fixed
 
+from jobmanager import operations
 from jobmanager.cli.check import report_refusals
-from jobmanager.cli.common import with_config
+from jobmanager.cli.common import config_option, note
 from jobmanager.loop.daemon import Daemon
-from jobmanager.loop.journal import Outages, start_logging
-from jobmanager.model.config import Config
+from jobmanager.loop.journal import start_logging
+from jobmanager.manifests import Renderer
 from jobmanager.model.errors import Outage
+from jobmanager.operations.reload import Reloader, load_strictly
 from jobmanager.store.migrations import pending_steps
 
 log = logging.getLogger(__name__)
@@ -20,13 +23,24 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
-@with_config
-def run(config: Config, dry_run: bool) -> None:
-    """Run the daemon. SIGTERM stops it, and leaves jobs running."""
+@click.option("--check-config", is_flag=True, help="Only test the config and the templates, with no server.")
+@config_option()
+def run(config_file: Path, dry_run: bool, check_config: bool) -> None:
+    """Run the daemon. SIGHUP reloads the config. SIGTERM stops it, and leaves jobs running."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    config, warnings = load_strictly(config_file)
+    for warning in warnings:
+        note(f"Warning: {warning}")
+    if check_config:
+        Renderer(config)
+        return
     start_logging(config.manager.log_format)
     signal.signal(signal.SIGTERM, lambda *_: click.get_current_context().exit(0))
     daemon = Daemon(config, dry_run)
-    _require_schema(config)
+    reloader = Reloader(daemon, config_file)
+    signal.signal(signal.SIGHUP, lambda *_: reloader.request())
+    operations.attach(daemon, reloader)
+    _require_schema(daemon)
     mode = " as a dry run" if dry_run else ""
     log.info("jobmanager %s starts for cluster %s%s", version("jobmanager"), config.cluster_id, mode)
     for line in report_refusals(config) if dry_run else ():
@@ -36,13 +50,12 @@ def run(config: Config, dry_run: bool) -> None:
     daemon.run()
 
 
-def _require_schema(config: Config) -> None:
-    outages = Outages()
-
+def _require_schema(daemon: Daemon) -> None:
     def is_outage(error: BaseException) -> bool:
         if isinstance(error, Outage):
-            outages.note(error)
+            daemon.outages.note(error)
         return isinstance(error, Outage)
 
+    config = daemon.config
     if Retrying(retry=retry_if_exception(is_outage), wait=wait_fixed(1))(pending_steps, config):
         raise click.ClickException(f"database {config.database} is not migrated: run `jobmanager db migrate`")

@@ -53,6 +53,7 @@ class Api:
         self.configuration.connection_pool_maxsize = 2 * settings.workers + 16
         self._client = client.ApiClient(self.configuration)
         self._pace = Pace(settings.requests_per_second)
+        self.requests = self.failures = 0
         self._date = ""
         self._clock_offset = time.time() - time.monotonic()
 
@@ -86,7 +87,7 @@ class Api:
         sent_as = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
         for _ in range(THROTTLED_TRIES):
             self._pace.wait()
-            with transport_errors():
+            with self._counted(), transport_errors():
                 _, url, headers, _, _ = self._client.param_serialize(
                     method,
                     path,
@@ -101,11 +102,21 @@ class Api:
                 if response.status < 300:
                     return response
                 error = _error_of(response)
+                self.failures += isinstance(error, Outage)
             if response.status != 429:
                 break
             pause = response.headers.get("Retry-After", "")
             self._pace.pause(min(float(pause), LONGEST_PAUSE) if pause.isdecimal() else 1.0)
         raise error
+
+    @contextlib.contextmanager
+    def _counted(self) -> Iterator[None]:
+        self.requests += 1
+        try:
+            yield
+        except Outage:
+            self.failures += 1
+            raise
 
     def _set_clock(self, date: str) -> None:
         if date and date != self._date:

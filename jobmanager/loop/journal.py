@@ -79,6 +79,11 @@ class Outages:
         # By service: when it was first, and last, seen failing.
         self._failing: dict[str, tuple[float, float]] = {}
 
+    @property
+    def services(self) -> list[str]:
+        """Those that are away. Any thread may ask."""
+        return list(self._failing)
+
     def note(self, outage: Outage) -> None:
         now = time.monotonic()
         if outage.service not in self._failing:

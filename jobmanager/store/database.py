@@ -1,7 +1,9 @@
 """Connections to MySQL, and the sorting of its errors."""
 
 import contextlib
+import math
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +36,8 @@ class Database:
         self._selected = self.name if select else None
         self._timeout = timeout
         self._local = threading.local()
+        self.statements = self.failures = 0
+        self.failed_at = -math.inf
 
     def query(self, sql: str, arguments: Arguments = None) -> list[Row]:
         return list(self._run(sql, arguments).fetchall())
@@ -48,6 +52,7 @@ class Database:
                 connection.close()
 
     def _run(self, sql: str, arguments: Arguments) -> DictCursor:
+        self.statements += 1
         try:
             cursor = self._connection().cursor(DictCursor)
             cursor.execute(sql, arguments)
@@ -58,6 +63,8 @@ class Database:
             if code in SERVER_TROUBLE or code in CLIENT_ERRORS or not code:
                 # After a fail-over, only a new connection reaches the new primary.
                 self.close()
+                self.failures += 1
+                self.failed_at = time.monotonic()
                 raise Outage("MySQL", f"{error.args[-1] or 'the connection closed'} ({code})") from error
             raise
         return cursor

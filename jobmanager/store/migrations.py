@@ -93,6 +93,16 @@ STEPS: tuple[tuple[str, str], ...] = (
         expiresAt DATETIME(6) NOT NULL""",
     ),
     ("the lease's row", "INSERT IGNORE INTO manager_lease VALUES (1, '', 0, '2000-01-01')"),
+    _table(
+        "notice_receivers",
+        """receiver VARCHAR(32) NOT NULL PRIMARY KEY, addedAt DATETIME(3) NOT NULL,
+        toldUpTo DATETIME(3) NOT NULL""",
+    ),
+    _table(
+        "job_notices",
+        """jobRow INT NOT NULL, attempt INT NOT NULL, kind VARCHAR(16) NOT NULL, occasion BIGINT NOT NULL,
+        receiver VARCHAR(32) NOT NULL, PRIMARY KEY (jobRow, attempt, kind, occasion, receiver)""",
+    ),
 )
 
 LEDGER = """CREATE TABLE IF NOT EXISTS manager_migrations (
