@@ -30,7 +30,9 @@ test-servers: .venv-test/ready
 
 # The disruptive tests restart the lab's servers, so they come last, one at a time.
 in-lab:
-	$(if $(REAL_PODS),$(TEST)/python -c 'import lab; assert lab.current().mode == "real", "no real pods"')
+ifdef REAL_PODS
+	$(TEST)/python -c 'import lab; assert lab.current().mode == "real", "no real pods"'
+endif
 	$(TEST)/pytest tests/integration -n 3
 	$(TEST)/pytest tests/cluster
 	$(if $(wildcard tests/disruptive),$(TEST)/pytest tests/disruptive)
