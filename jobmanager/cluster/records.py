@@ -1,5 +1,6 @@
 """Cuts Kubernetes objects down to records. Any value may be absent or null."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
@@ -13,6 +14,14 @@ from jobmanager.model.cluster import Amounts, Exit, Node, Notice, Owned, Pod, Ta
 from jobmanager.model.resources import GPU, Resources, millicores, whole
 
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+# How DLWorkspace's own manager names a job's objects, on either side of the jobId.
+INHERITED_NAMES = {
+    "Pod": ("", "(-.+)?"),
+    "Deployment": ("", "-deployment"),
+    "Service": ("e-", "-.+"),
+    "Secret": ("", "-.+-secreds"),
+    "ConfigMap": ("c-", "(-.+)?"),
+}
 
 
 class PodWarning(NamedTuple):
@@ -38,11 +47,12 @@ class Reader:
             return (labels.get(names.JOB_LABEL), int(attempt)) if ours else (None, None)
         # `kubectl run` sets a `run` label too, so that alone proves nothing.
         job_id = labels.get("jobId") or labels.get("run")
-        marked = kind != "Pod" or labels.get("type") == "job" or "jobId" in labels
-        inherited = (
-            job_id and marked and job_id in metadata["name"] and metadata["namespace"] == self.namespace
-        )
-        return (job_id if inherited else None), None
+        marked = kind != "Pod" or labels.get("type") == "job" or {"jobId", "run"} <= labels.keys()
+        if not (job_id and marked and metadata["namespace"] == self.namespace):
+            return None, None
+        prefix, suffix = INHERITED_NAMES[kind]
+        before, found, after = metadata["name"].partition(prefix + job_id)
+        return (job_id if found and not before and re.fullmatch(suffix, after) else None), None
 
     def owned(self, kind: str, item: Json) -> Owned:
         spec = _at(item, "spec")

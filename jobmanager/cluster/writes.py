@@ -29,7 +29,8 @@ class Cluster:
             try:
                 return self.api.call("POST", path_of(kind, namespace), manifest)
             except Unanswered as error:
-                self._check_that_others_succeed(kind, namespace)
+                if not self._fails_alone(manifest):
+                    raise
                 failures.append(error)
             except Refused as error:
                 if error.status != 409:
@@ -73,15 +74,26 @@ class Cluster:
                 "PATCH", _path(target), {"metadata": {"uid": target.uid, **metadata}, **(rest or {})}
             )
 
-    def _check_that_others_succeed(self, kind: str, namespace: str | None) -> None:
-        """Raises Outage unless the server can answer for a trivial object of the kind, in a dry run."""
+    def _fails_alone(self, manifest: Json) -> bool:
+        """Whether, in dry runs, the server answers for a trivial object of the kind but not for this one."""
+        kind, namespace = manifest["kind"], manifest["metadata"].get("namespace")
         specs: dict[str, Json] = {
             "Pod": {"spec": {"containers": [{"name": "probe", "image": "probe"}]}},
             "Service": {"spec": {"clusterIP": "None"}},
         }
         trivial = {"metadata": {"generateName": "jobmanager-probe-"}, **specs.get(kind, {})}
-        with contextlib.suppress(Refused):
-            self.api.call("POST", path_of(kind, namespace), trivial, {"dryRun": "All"})
+        path = path_of(kind, namespace)
+        # A dry run takes no node port, so it passes even when there is none left.
+        takes_a_port = manifest.get("spec", {}).get("type") == "NodePort"
+        return self._answers(path, trivial) and (takes_a_port or not self._answers(path, manifest))
+
+    def _answers(self, path: str, manifest: Json) -> bool:
+        try:
+            with contextlib.suppress(Refused):
+                self.api.call("POST", path, manifest, {"dryRun": "All"})
+        except Unanswered:
+            return False
+        return True
 
 
 def _if_same_attempt(found: Json, wanted: Json) -> Json:

@@ -1,4 +1,4 @@
-"""Takes over a job that DLWorkspace's own manager started, as it is."""
+"""Takes over pods that the row knows nothing of: the old manager's, or ours after a restored backup."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,14 +6,16 @@ from datetime import UTC, datetime
 
 from jobmanager.lifecycle.plan import Observed, Write, pods_among
 from jobmanager.model.cluster import Pod
-from jobmanager.model.job import Job, Progress, Status
+from jobmanager.model.job import LAUNCHED, WAITING, Job, Progress, Status
 from jobmanager.model.resources import NOTHING
 from jobmanager.model.roles import OnLoss, Role
 
 
 def needs_adopting(job: Job, seen: Observed) -> bool:
     progress = job.progress
-    if progress.admitted_at is None or progress.recorded:
+    if job.status not in LAUNCHED:
+        return (job.status in WAITING or job.status is Status.PAUSED) and _newest(job, seen) > job.attempt
+    if _newest(job, seen) > job.attempt or progress.admitted_at is None or progress.recorded:
         return True
     # The operator went back to the old manager, which launched the job anew, and then returned to us.
     attempts = {pod.attempt for pod in pods_among(seen.objects)}
@@ -21,21 +23,31 @@ def needs_adopting(job: Job, seen: Observed) -> bool:
 
 
 def adopt(job: Job, seen: Observed, namespace: str) -> Write:
+    attempt = _newest(job, seen)
     pods = [pod for pod in pods_among(seen.objects) if not pod.replica]
-    # Our own pods, if the row has lost its `managerState`.
-    ours = any(pod.attempt == job.attempt for pod in pods)
+    # Our own pods, if the row is older than they are or has lost its `managerState`.
+    ours = [pod for pod in pods if pod.attempt == attempt]
+    pods = ours or pods
     progress = Progress(
         queued_at=job.queued_at,
         namespace=pods[0].namespace if pods else namespace,
         roles=_roles(job, pods, seen),
         sku=job.spec.params.sku if job.spec else None,
+        peers=bool(ours and job.spec and job.spec.peers),
         adopted=not ours,
         admitted_at=seen.now,
         created_at=seen.now,
         started_at=_started_at(job, seen.now) if job.status is Status.RUNNING else None,
     )
-    after = replace(job, progress=progress, attempt=job.attempt + (not ours))
+    status = job.status if job.status in LAUNCHED else Status.SCHEDULING
+    after = replace(job, status=status, progress=progress, attempt=attempt + (not ours))
     return Write(after, f"adopted with its {len(pods)} pod(s)")
+
+
+def _newest(job: Job, seen: Observed) -> int:
+    """The row is written before any pod is made, so pods of a later attempt prove it out of date."""
+    staying = (pod for pod in pods_among(seen.objects) if not pod.delete_by and not pod.replica)
+    return max([job.attempt, *(pod.attempt or 0 for pod in staying)])
 
 
 def _roles(job: Job, pods: Sequence[Pod], seen: Observed) -> tuple[Role, ...]:

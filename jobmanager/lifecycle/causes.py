@@ -46,6 +46,7 @@ class Cause(Enum):
 
     SUBMIT_REFUSED = Rule(Blame.CLUSTER)
     REGISTRY_TROUBLE = Rule(Blame.CLUSTER, patience=lambda r: r.start_timeout)
+    NODE_DISK_FULL = Rule(Blame.CLUSTER)
     START_TIMEOUT = Rule(Blame.CLUSTER)
     PORT_TAKEN = Rule(Blame.CLUSTER)
     PEER_UNREACHABLE = Rule(Blame.CLUSTER)

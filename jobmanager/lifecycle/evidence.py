@@ -1,5 +1,6 @@
 """Reads what has happened to a pod from its container, its conditions and its node. Its phase misleads."""
 
+import math
 import re
 import signal
 
@@ -21,7 +22,10 @@ DISRUPTIONS = {
 ENTRYPOINT_CAUSES = {cause.label: cause for cause in (Cause.PORT_TAKEN, Cause.PEER_UNREACHABLE, Cause.SETUP)}
 PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError")
 PULL_CAUSES = {
-    Cause.REGISTRY_TROUBLE: r"time(d )?-?out|deadline|too ?many|\b(429|5\d\d) [a-z]|reset by|\beof\b",
+    Cause.NODE_DISK_FULL: r"no space left",
+    Cause.REGISTRY_TROUBLE: r"time(d )?-?out|deadline|too ?many|qps|\b(429|5\d\d) [a-z]|reset by|\beof\b",
+    # Before the next: a token that could not be fetched was not denied.
+    Cause.PULL_FAILING: r"dial tcp",
     Cause.PULL_DENIED: r"access denied|denied:|403 forbidden|authoriz|authentication",
     Cause.IMAGE_NOT_FOUND: r"not ?found|manifest unknown|no match for platform",
 }
@@ -32,12 +36,7 @@ NO_SUCH_VOLUME = r"not found|type check failed|No such file|subPath|no volume pl
 def succeeded(pod: Pod) -> bool:
     if pod.exit is None:
         return pod.phase == "Succeeded" and not pod.disruption
-    # A pod that is not ours may answer an eviction by saving its work and exiting 0.
-    disruption = pod.disruption
-    interrupted = disruption and (
-        pod.exit.at is None or disruption.at is None or disruption.at <= pod.exit.at
-    )
-    return pod.exit.code == 0 and not interrupted
+    return pod.exit.code == 0 and _ended_by_itself(pod, pod.exit)
 
 
 def examine(pod: Pod, seen: Observed, earlier: str | None = None) -> Finding | None:
@@ -48,6 +47,15 @@ def examine(pod: Pod, seen: Observed, earlier: str | None = None) -> Finding | N
         _interruption(pod, seen) or _ending(pod) or _lost_node(pod, seen) or _obstacle(pod, seen, earlier)
     )
     return finding and finding._replace(message=f"pod {pod.name} {finding.message}", node=pod.node)
+
+
+def _ended_by_itself(pod: Pod, ended: Exit) -> bool:
+    if ended.code in STOPPED_FROM_OUTSIDE and ended.reason != "OOMKilled":
+        return False
+    if pod.disruption is None or pod.attempt is not None:
+        return True
+    # An adopted pod may answer an eviction with any code. These are two clocks, but nothing else tells.
+    return (pod.disruption.at or 0) > (ended.at or math.inf)
 
 
 def _interruption(pod: Pod, seen: Observed) -> Finding | None:
@@ -63,10 +71,8 @@ def _interruption(pod: Pod, seen: Observed) -> Finding | None:
             return Finding(Cause.PREEMPTED, f"was preempted on node {pod.node}: {message}")
         if not pod.exit or pod.exit.reason == "ContainerStatusUnknown":
             return Finding(Cause.NODE_REFUSED, f"was refused by node {pod.node}: {reason}: {message}")
-    if pod.exit and (pod.exit.reason == "OOMKilled" or pod.exit.code not in (0, *STOPPED_FROM_OUTSIDE)):
-        after_the_exit = not pod.disruption or (pod.disruption.at or 0) > (pod.exit.at or 0)
-        if after_the_exit:
-            return None
+    if pod.exit and _ended_by_itself(pod, pod.exit):
+        return None
     # The condition comes before the deed, which may yet be called off.
     if pod.disruption and (pod.delete_by or pod.exit or pod.stopped):
         cause, what = DISRUPTIONS.get(pod.disruption.reason, (Cause.DRAINED, "was disrupted on node {node}"))
@@ -122,7 +128,7 @@ def _obstacle(pod: Pod, seen: Observed, earlier: str | None) -> Finding | None:
         if reason == "InvalidImageName":
             return Finding(Cause.INVALID_IMAGE, f"has an invalid image name, {pod.image}: {message}")
         if reason in (*PULL_REASONS, "ErrImageNeverPull"):
-            cause = _pull_cause(reason, message.replace(pod.image, ""), earlier)
+            cause = _pull_cause(reason, message, earlier)
             return Finding(cause, f"cannot pull image {pod.image}: {message}")
         return Finding(Cause.CONTAINER_CONFIG, f"cannot start: {reason}: {message}")
     warning = seen.warnings.get(pod.uid)
@@ -134,8 +140,8 @@ def _obstacle(pod: Pod, seen: Observed, earlier: str | None) -> Finding | None:
 def _pull_cause(reason: str, message: str, earlier: str | None) -> Cause:
     if reason == "ErrImageNeverPull":
         return Cause.IMAGE_NOT_FOUND
-    # Quoted names and URLs are the user's words, not the registry's.
-    words = re.sub(r'\\?"[^" ]*"', "", message).lower()
+    # Images' names and URLs are the user's words, not the registry's.
+    words = " ".join(word for word in message.lower().split() if not re.search(r'/|"[^"]*"', word))
     if cause := next((cause for cause, pattern in PULL_CAUSES.items() if re.search(pattern, words)), None):
         return cause
     # Older kubelets do not repeat the error while they back off.

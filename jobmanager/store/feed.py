@@ -56,10 +56,12 @@ class JobFeed:
         if not wanted:
             return {}
         jobs = self._read("j.id IN %s", sorted(wanted), known)
-        gone = {self._tracked[row]: None for row in wanted if row in self._tracked}
+        gone: dict[str, None] = {}
         for row in wanted:
             self._backlog.pop(row, None)
-            self._tracked.pop(row, None)
+            # A jobId may be back in a new row. One that is not stays tracked until the caller forgets it.
+            if (before := known.get(self._tracked.pop(row, ""))) and before.row_id == row:
+                gone[before.id], self._tracked[row] = None, before.id
         self._tracked.update((job.row_id, job.id) for job in jobs.values())
         return {**gone, **jobs}
 
