@@ -51,6 +51,7 @@ enable_custom_registry_secrets: false
 # local_fast_storage: /mnt/local
 
 ## The portal's secret, from which each job's DLTS_JOB_TOKEN is derived. Without it, jobs get no token.
+## JOBMANAGER_MASTER_TOKEN overrides it.
 # master_token: change-me
 
 job-manager:
@@ -181,3 +182,61 @@ job-manager:
     drainAfterHours: 72
     ## Fair share counts GPU time used this long ago by half.
     usageHalfLifeHours: 24
+
+  ## Serves /healthz, /readyz and /metrics, without authentication; see docs/operating.md.
+  # httpPort: 9200
+  httpAddress: 127.0.0.1
+
+  ## Who is told when a job starts, ends, is preempted or paused, nears its time limit or leaves its GPUs idle.
+  notifier:
+    ## The cluster's name in each message; by default, the clusterId.
+    # cluster: research
+    # alert-manager-url: http://alertmanager.monitoring:9093
+    ## Gets each message as JSON, with the file's text as a bearer token.
+    # webhook-url: https://hooks.example.com/jobs
+    # webhook-token-file: /etc/jobmanager/secret/webhook-token
+    ## How long before its time limit a job's owner is told, but never before half of it has passed.
+    limit-warning-minutes: 15
+
+  ## Finds jobs whose GPUs are all idle.
+  # idleGpus:
+  #   prometheusUrl: http://prometheus.monitoring:9090
+  #   ## A selector that gives one series for each GPU, labelled with its pod and namespace.
+  #   metric: DCGM_FI_DEV_GPU_UTIL
+  #   ## A GPU is idle while the metric stays under this.
+  #   idleBelow: 1
+  #   ## How often Prometheus is asked. No less than its own scrape interval.
+  #   everySeconds: 60
+  #   ## The VCs that have a limit; "*" covers those without an entry. The pause counts from the warning,
+  #   ## and without pauseAfterMinutes there is only the warning.
+  #   vcs:
+  #     vision: {warnAfterMinutes: 120, pauseAfterMinutes: 60}
+
+  ## What the frameworks' job types take from the operator. Storage is {hostPath: PATH} or {claim: NAME}.
+  frameworks:
+    paddle:
+      ## The images of jobs that name none, and a registry Secret for every PaddleJob.
+      # image: registry.example.com/paddle:3
+      # gpuImage: registry.example.com/paddle:3-gpu
+      # registrySecret: paddle-registry
+      ## Storage that a job may choose; its user's directory appears at /pfs/<name>/home/<account>.
+      # datacenters:
+      #   east:
+      #     storage: {claim: cephfs-east}
+      #     readOnly: false
+      #     ## Where the daemon sees the same files, to check a job's package. A claim needs it.
+      #     localPath: /mnt/east
+      ## Mounted read-only at /pfs/public.
+      # public: {claim: public-data}
+      ## The nodes' directory of NVIDIA's libraries, mounted in GPU jobs at /usr/local/nvidia/lib64.
+      # nvidiaLibraries: /usr/local/nvidia/lib64
+    graphscope:
+      ## A job that names no image runs <imageRegistry>/<imageRepository>/<part>:<imageTag>.
+      # imageRegistry: registry.example.com
+      imageRepository: graphscope
+      imageTag: 0.29.0
+      ## Mounted read-only at /dataset, in jobs that ask for it.
+      # dataset: {hostPath: /mnt/graphs}
+      ## The vineyard DaemonSets that jobs may use, each with the nodes' directory that holds its socket.
+      # vineyardDaemonSets:
+      #   vineyardd: /var/run/vineyard

@@ -23,7 +23,7 @@ from jobmanager.model.errors import Outage
 from jobmanager.model.job import Identity
 from jobmanager.model.schema import Invalid, schema_of
 from jobmanager.model.vc import Vc, parse_vc
-from jobmanager.settings import load_config
+from jobmanager.operations.reload import load_strictly
 from jobmanager.store.migrations import pending_steps
 from jobmanager.store.rows import decode_params
 from jobmanager.workloads import WORKLOADS, read_spec
@@ -52,7 +52,7 @@ def check(config_file: Path, as_json: bool) -> None:
 
 def _findings(path: Path) -> Iterator[Finding]:
     try:
-        config, doubts = load_config(path)
+        config, doubts = load_strictly(path)
     except Invalid as fault:
         yield failed("config", str(fault), "config.example.yaml explains every key.")
         return

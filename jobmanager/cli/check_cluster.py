@@ -19,7 +19,7 @@ NAMESPACE_RIGHTS = {
     "pods": "get create patch delete",
     "pods/log": "get",
     "pods/exec": "get create",
-    "events": "list watch",
+    "events": "list watch create",
     "services": "get list watch create delete",
     "secrets": "get list watch create delete",
     "configmaps": "get list watch create patch delete",

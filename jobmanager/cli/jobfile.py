@@ -17,6 +17,7 @@ from jobmanager.model.names import alias_of
 from jobmanager.model.params import Params
 from jobmanager.model.roles import Spec
 from jobmanager.model.schema import Invalid, integer, key, load, schema_of, text
+from jobmanager.model.sweep import Sweep
 from jobmanager.model.vc import parse_vc
 from jobmanager.settings import read_document
 from jobmanager.store.database import Row
@@ -161,7 +162,7 @@ def sample_job(config: Config, job_type: str = "RegularJob", user: str = "user",
 def _known_keys(workload: Workload[Any]) -> dict[str, fields.Field[Any]]:
     return {
         str(name).lower(): field
-        for record in (Params, workload.options, Header)
+        for record in (Params, Sweep, workload.options, Header)
         for field in schema_of(record).fields.values()
         for name in (field.data_key, *field.metadata.get("aliases", ()))
     }

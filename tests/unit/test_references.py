@@ -15,6 +15,7 @@ from jobmanager.model.config import Config
 from jobmanager.model.mounts import Mount
 from jobmanager.model.params import Blobfuse, ImagePull, Params
 from jobmanager.model.schema import Many, Named, load, schema_of
+from jobmanager.model.sweep import Sweep
 from jobmanager.settings import load_config
 from jobmanager.workloads import WORKLOADS
 
@@ -22,9 +23,12 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "config.example.yaml"
 PARAMETERS = ROOT / "docs/job-parameters.md"
 GENERATED = re.compile(r"(?<=test_references.py -->\n).*(?=<!-- End of the generated part)", re.DOTALL)
+# Their keys exclude each other, so prose explains them.
+SHOWN_IN_PART = ("Mount", "Store")
 SECTIONS = {
     "Every job type": Params,
     **{f"`{workload.name}`": workload.options for workload in WORKLOADS.values()},
+    "Sweeps": Sweep,
     "Read by `submit`": Header,
 }
 
@@ -49,13 +53,13 @@ def parameter_tables():
 
 
 def keys_missing_from(values, field, path=""):
-    """The schema's keys that none of `values` has. Mounts have their own table, in the parameters' page."""
+    """The schema's keys that none of `values` has."""
     if isinstance(field, Many):
         yield from keys_missing_from([item for value in values for item in value], field.inner, path)
     elif isinstance(field, Named):
         inner = [item for value in values for item in value.values()]
         yield from keys_missing_from(inner, field.inner, f"{path}NAME.")
-    elif isinstance(field, fields.Nested) and type(field.schema).__name__ != Mount.__name__:
+    elif isinstance(field, fields.Nested) and type(field.schema).__name__ not in SHOWN_IN_PART:
         for inner in field.schema.fields.values():
             given = [value[inner.data_key] for value in values if inner.data_key in value]
             if given or isinstance(inner, fields.Nested):
