@@ -11,12 +11,13 @@ from jobmanager.model.params import MAX_GPUS_PER_POD, Pairs, Params
 from jobmanager.model.roles import Spec
 from jobmanager.model.schema import DNS_LABEL, Invalid, load, shown
 from jobmanager.model.sweep import Sweep
-from jobmanager.workloads import distributed, inference, regular
+from jobmanager.workloads import distributed, graphscope, inference, paddle, ray, regular
 from jobmanager.workloads.permissions import refusals
 from jobmanager.workloads.workload import Workload
 
 WORKLOADS: dict[str, Workload[Any]] = {
-    module.WORKLOAD.name.lower(): module.WORKLOAD for module in (regular, distributed, inference)
+    module.WORKLOAD.name.lower(): module.WORKLOAD
+    for module in (regular, distributed, inference, ray, paddle, graphscope)
 }
 
 
@@ -44,13 +45,10 @@ def read_spec(raw: Mapping[str, Any], job_id: str, user: str, vc: str, config: C
         job_path=params.job_path or f"{alias_of(user)}/jobs/{job_id}",
         work_path=params.work_path or alias_of(user),
     )
-    params = workload.complete(params, options, config)
-    if not params.image:
-        raise Invalid("image: is required")
     roles = workload.roles(params, options)
     if any(role.requests.gpu > MAX_GPUS_PER_POD for role in roles):
         raise Invalid(f"resourcegpu: must be at most {MAX_GPUS_PER_POD} for one pod")
-    return Spec(
+    spec = Spec(
         job_type=workload.name,
         template=workload.template,
         params=params,
@@ -60,6 +58,10 @@ def read_spec(raw: Mapping[str, Any], job_id: str, user: str, vc: str, config: C
         node_selector=_node_selector(params, vc, config),
         sweep=sweep if sweep.values() else None,
     )
+    spec = workload.complete(spec, options, alias_of(user), config)
+    if not spec.params.image:
+        raise Invalid("image: is required")
+    return spec
 
 
 def forbidden(spec: Spec, user: str, vc: str, config: Config) -> str | None:
