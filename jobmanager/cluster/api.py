@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import urllib3
+import yaml
 from kubernetes import client
 from kubernetes import config as kubeconfig
 
@@ -47,7 +48,8 @@ def path_of(kind: str, namespace: str | None = None, name: str | None = None) ->
 class Api:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.configuration = _load_configuration()
+        self.configuration = client.Configuration()
+        _load_access(self.configuration)
         self.configuration.retries = False
         self.configuration.keep_alive = True
         self.configuration.connection_pool_maxsize = 2 * settings.workers + 16
@@ -103,6 +105,10 @@ class Api:
                     return response
                 error = _error_of(response)
                 self.failures += isinstance(error, Outage)
+            if response.status == 401:
+                # The token may have been rotated; a file that is half written is read again next time.
+                with contextlib.suppress(Invalid, OSError, yaml.YAMLError):
+                    _load_access(self.configuration)
             if response.status != 429:
                 break
             pause = response.headers.get("Retry-After", "")
@@ -149,8 +155,7 @@ def _error_of(response: urllib3.BaseHTTPResponse) -> Exception:
     return Refused(response.status, reason, message[:2000])
 
 
-def _load_configuration() -> client.Configuration:
-    configuration = client.Configuration()
+def _load_access(configuration: client.Configuration) -> None:
     try:
         if "KUBERNETES_SERVICE_HOST" in os.environ:
             kubeconfig.load_incluster_config(configuration)
@@ -158,4 +163,3 @@ def _load_configuration() -> client.Configuration:
             kubeconfig.load_kube_config(os.environ.get("KUBECONFIG"), client_configuration=configuration)
     except kubeconfig.ConfigException as error:
         raise Invalid(f"no access to a cluster: {error} Run in a pod, or set KUBECONFIG.") from None
-    return configuration

@@ -21,7 +21,10 @@ LOCKED = {1205, 1213}
 # Too many connections, refused, no such database or table, shutting down, read-only, full, interrupted.
 SERVER_TROUBLE = {1021, 1030, 1040, 1044, 1045, 1049, 1053, 1114, 1129, 1130, 1142, 1146, 1203, 1226}
 SERVER_TROUBLE |= {1290, 1317, 1792, 1836, 1927, 3159, 4031}
+# Out of memory or threads, network faults, a replication group that is not ready, a read-only schema.
+SERVER_TROUBLE |= {1037, 1041, 1047, 1135, 1152, 1158, 1159, 1160, 1161, 1223, 3100, 3101, 3989}
 CLIENT_ERRORS = range(2000, 3000)
+IDLE_SECONDS = 5.0
 
 # A short lock wait keeps one locked row from holding up the others.
 SESSION = "SET time_zone = '+00:00', innodb_lock_wait_timeout = 1, lock_wait_timeout = 2"
@@ -53,6 +56,7 @@ class Database:
 
     def _run(self, sql: str, arguments: Arguments) -> DictCursor:
         self.statements += 1
+        self._drop_if_dead()
         try:
             cursor = self._connection().cursor(DictCursor)
             cursor.execute(sql, arguments)
@@ -68,6 +72,15 @@ class Database:
                 raise Outage("MySQL", f"{error.args[-1] or 'the connection closed'} ({code})") from error
             raise
         return cursor
+
+    def _drop_if_dead(self) -> None:
+        """A connection that lay idle may have met a restart of the server, which is no news by now."""
+        last_used, self._local.used_at = getattr(self._local, "used_at", 0.0), time.monotonic()
+        if hasattr(self._local, "connection") and self._local.used_at - last_used > IDLE_SECONDS:
+            try:
+                self._local.connection.ping(reconnect=False)
+            except pymysql.Error:
+                self.close()
 
     def _connection(self) -> "pymysql.Connection[Any]":
         if not hasattr(self._local, "connection"):
