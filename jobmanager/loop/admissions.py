@@ -19,12 +19,14 @@ from jobmanager.model.cluster import Pod
 from jobmanager.model.job import Job
 from jobmanager.model.names import user_namespace
 from jobmanager.model.policy import HOUR, Policy
+from jobmanager.model.vc import parse_vc
 from jobmanager.scheduling.approval import approve
 from jobmanager.scheduling.explanation import explain
 from jobmanager.scheduling.inputs import Snapshot
 from jobmanager.scheduling.outputs import Admission, Resize, Wait
 from jobmanager.scheduling.scheduler import schedule
 from jobmanager.scheduling.usage import Usage
+from jobmanager.store.database import Row
 from jobmanager.store.handler import DataHandler
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,7 @@ class Admissions:
         self._queue, self._jobs, self._cache, self._handler, self._wake = queue, jobs, cache, handler, wake
         self._usage: Usage | None = None
         self._wake_at = math.inf
+        self._vc_rows: list[Row] = []
         self._vcs_at = self._bad_nodes_at = 0.0
         self._explainer = Pool("explain", 1)
         self._explanation: Future[dict[str, Wait]] | None = None
@@ -70,12 +73,11 @@ class Admissions:
             running = [(job.user, job.charge.gpu, job.started_at, now) for job in queue.holding.values()]
             self._usage = Usage(policy, now, past + running)
         # A VC may have been made a moment before its first job.
-        known = {vc.name for vc in queue.vcs}
-        if clock >= self._vcs_at or (
-            queue.changed and any(job.vc not in known for job in queue.unapproved.values())
-        ):
-            queue.set_vcs(self._handler.vcs())
+        if clock >= self._vcs_at or (queue.changed and queue.unapproved):
             self._vcs_at = clock + VCS_EVERY
+            if (rows := self._handler.vc_rows()) != self._vc_rows:
+                self._vc_rows = rows
+                queue.set_vcs([parse_vc(row) for row in rows])
         if clock >= self._bad_nodes_at:
             self._bad_nodes_at = clock + BAD_NODES_EVERY
             self._review_nodes(now)
@@ -87,8 +89,11 @@ class Admissions:
             yield from self._approvals()
         queue.recount(self._cache.nodes, self._cache.by_node)
         if queue.changed or now >= self._wake_at:
-            queue.changed, self._unexplained = False, True
+            self._unexplained = True
             yield from self._decision(now)
+            # What the decision itself has changed is no reason for another.
+            queue.recount(self._cache.nodes, self._cache.by_node)
+            queue.changed = False
         yield from self._explanations(now)
 
     def _approvals(self) -> Iterator[Proposal]:

@@ -1,9 +1,9 @@
 """The loop. Its state is only a cache of the rows and the cluster, so a restart loses nothing."""
 
 import contextlib
-import heapq
+import gc
 import logging
-import math
+import sys
 import threading
 import time
 from collections import deque
@@ -24,6 +24,8 @@ from jobmanager.loop.pool import Pool
 from jobmanager.loop.queue import Queue
 from jobmanager.loop.rehearsal import Rehearsal
 from jobmanager.loop.status_page import StatusPage
+from jobmanager.loop.strays import Strays
+from jobmanager.loop.timers import Timers
 from jobmanager.manifests import Renderer
 from jobmanager.model.cluster import Owned
 from jobmanager.model.config import Config
@@ -63,15 +65,12 @@ class Daemon:
         self._steady_since = 0.0
         self._poll_at = 0.0
         self._summary_at = time.monotonic() + SUMMARY_EVERY
-        # The jobs to decide on, the rows to read again, and the owners of objects that we know no row for.
+        # The jobs to decide on, and the rows to read again.
         self._dirty: set[str] = set()
-        self._reread: dict[str, int] = {}
-        self._unknown: set[str] = set()
-        self._orphans: set[str] = set()
+        self._reread: set[int] = set()
         # Jobs that the scheduler had a plan for, while they were busy with another.
         self._passed_over: set[str] = set()
-        self._timers: list[tuple[float, str]] = []
-        self._wake_at: dict[str, float] = {}
+        self._timers = Timers()
 
         wake = self._woken.set
         self.database = database = Database(config)
@@ -81,6 +80,7 @@ class Daemon:
         handler, cluster = DataHandler(database, self.lease), Cluster(self.api)
         self.cache = Cache(self.api, config, wake)
         self.queue = Queue(config)
+        self._strays = Strays(self._feed, self.cache, self.jobs)
         self._admissions = Admissions(self.queue, self.jobs, self.cache, handler, wake)
         self.listeners.append(self._admissions.note_write)
         self._status_page = StatusPage(self.queue, self.jobs, self.cache, handler)
@@ -92,6 +92,10 @@ class Daemon:
         )
 
     def run(self) -> None:
+        # A thread that comes back from I/O waits this long for a busy loop; the default is ten times more.
+        sys.setswitchinterval(0.0005)
+        # Records live long and form no cycles, so searching them for cycles is wasted.
+        gc.set_threshold(50_000, 20, 100)
         backoff = 0.0
         while not self._stopping:
             self._woken.wait(max(self._poll_at - time.monotonic(), 0))
@@ -157,61 +161,45 @@ class Daemon:
         changes = self.cache.catch_up()
         self.queue.touch_nodes(changes.nodes)
         self._status_page.outdated |= bool(changes.nodes or changes.jobs)
-        self._unknown |= changes.jobs - self.jobs.keys()
-        for job_id in changes.jobs & self.jobs.keys():
-            self._set_job(job_id, self.jobs[job_id])
+        for job_id in changes.jobs:
+            if job_id in self.jobs:
+                self._set_job(job_id, self.jobs[job_id])
+            else:
+                self._strays.note(job_id)
         if broken := next(filter(None, self.cache.stale.values()), None):
             self.outages.note(Outage(SERVICE, broken.removeprefix(f"{SERVICE} is unavailable: ")))
             self._steady_since = self.lease.now()
 
     def _observe_rows(self) -> None:
-        self._reread.update((job.id, job.row_id) for job in self._flights.collect())
+        self._reread.update(job.row_id for job in self._flights.collect())
         if time.monotonic() >= self._poll_at:
             self._poll_at = time.monotonic() + POLL_EVERY
             # Only once all is loaded, so that a slow start keeps no ready standby from leading.
             loaded = self.leading or (self._feed.caught_up and not self.cache.stale)
             self.lease.keep(compete=loaded and not self._rehearsal)
             self._feed.poll(self.lease.now())
-        for job_id, job in self._feed.take(self.jobs, self._reread.values()).items():
+        for job_id, job in self._feed.take(self.jobs, self._reread).items():
             # A plan that has started goes on; its row is read again when it ends.
             if self._flights.cancel(job_id):
                 self._set_job(job_id, job)
         self._reread.clear()
         if self._feed.caught_up:
-            self._find_owners()
+            for job_id, job in self._strays.look_up().items():
+                self._set_job(job_id, job)
         else:
             self._woken.set()
-
-    def _find_owners(self) -> None:
-        unknown = (self._unknown & self.cache.by_job.keys()) - self.jobs.keys()
-        for job_id, job in self._feed.look_up(unknown - self._orphans).items():
-            self._set_job(job_id, job)
-        for job_id in self._unknown - self.jobs.keys():
-            self.cache.vanished.pop(job_id, None)
-        self._orphans -= self._unknown - unknown
-        self._unknown = set()
-        new = unknown - self.jobs.keys() - self._orphans
-        self._orphans |= new
-        # The database may be the wrong one, or restored from a backup: only a person can tell.
-        if ours := sorted(name for name in new if any(each.attempt for each in self._objects_of(name))):
-            log.warning(
-                "%d job(s) have objects in the cluster but no row, and are left alone: %s. "
-                "If this is the right database, `jobmanager orphans --delete` removes them",
-                len(ours),
-                ", ".join(ours[:10]),
-            )
 
     def _set_job(self, job_id: str, job: Job | None) -> None:
         objects = self._objects_of(job_id)
         self.queue.set_job(job_id, job, objects, self.lease.now())
         if job and job.progress.trial_of in self.jobs:
-            self._wake_later(job.progress.trial_of, self.lease.now() + SWEEP_LAG)
+            self._timers.set(job.progress.trial_of, self.lease.now() + SWEEP_LAG)
         if job is None:
             self._forget(job_id)
-            self._unknown.add(job_id)
+            self._strays.note(job_id)
         elif job.status in ACTIVE or objects or job_id in self._flights or (self.leading and job.endpoints):
             self.jobs[job_id] = job
-            self._orphans.discard(job_id)
+            self._strays.claim(job_id)
             self._dirty.add(job_id)
         else:
             self._feed.forget(job)
@@ -222,10 +210,9 @@ class Daemon:
             self._feed.forget(job)
         self._dirty.discard(job_id)
         self._passed_over.discard(job_id)
-        self._wake_at.pop(job_id, None)
         self._advice.pop(job_id, None)
         self.cache.vanished.pop(job_id, None)
-        for keeper in (self._flights, self._actor.logs, self._endpoints, self._rehearsal):
+        for keeper in (self._timers, self._flights, self._actor.logs, self._endpoints, self._rehearsal):
             if keeper is not None:
                 keeper.forget(job_id)
 
@@ -244,21 +231,18 @@ class Daemon:
         return leading and not self.cache.stale
 
     def _decide_jobs(self, now: float) -> None:
-        while self._timers and self._timers[0][0] <= now:
-            moment, job_id = heapq.heappop(self._timers)
-            if self._wake_at.get(job_id) == moment:
-                del self._wake_at[job_id]
-                self._set_job(job_id, self.jobs[job_id])
+        for job_id in self._timers.due(now):
+            self._set_job(job_id, self.jobs[job_id])
         dirty, self._dirty = self._dirty, set()
         for job_id in dirty:
             if job_id in self.jobs and job_id not in self._flights:
                 try:
                     self._decide(self.jobs[job_id], now)
                 except (Outage, TryAgain):
-                    self._wake_later(job_id, now + LONGEST_BACKOFF)
+                    self._timers.set(job_id, now + LONGEST_BACKOFF)
                 except Exception:
                     log.exception("deciding failed", extra=journal.about(self.jobs[job_id]))
-                    self._wake_later(job_id, now + AFTER_A_BUG)
+                    self._timers.set(job_id, now + AFTER_A_BUG)
 
     def _decide(self, job: Job, now: float) -> None:
         objects = self._objects_of(job.id)
@@ -276,7 +260,7 @@ class Daemon:
             host_ports=self.cache.host_ports,
         )
         plan = lifecycle.decide(job, seen, self.config.manager)
-        self._wake_later(job.id, plan.wake_at)
+        self._timers.set(job.id, plan.wake_at)
         if job.id in self._passed_over:
             self._passed_over.remove(job.id)
             self.queue.changed = True
@@ -306,18 +290,9 @@ class Daemon:
             self._rehearsal.tell(job, actions)
             return believed
         if (rest := self._flights.rest(job.id, actions)) > 0:
-            self._wake_later(job.id, now + rest)
+            self._timers.set(job.id, now + rest)
             return False
         return self._flights.add(job, actions, believed)
-
-    def _wake_later(self, job_id: str, moment: float | None) -> None:
-        """Only the earliest moment is kept: the decision made then asks again for the later ones."""
-        if moment is not None and moment < self._wake_at.get(job_id, math.inf):
-            self._wake_at[job_id] = moment
-            heapq.heappush(self._timers, (moment, job_id))
-        # Most time limits are never reached, so the timers of ended jobs pile up.
-        if len(self._timers) > 2 * len(self._wake_at) + 1000:
-            self._timers = sorted((moment, job_id) for job_id, moment in self._wake_at.items())
 
     def _report(self) -> None:
         self.outages.review()

@@ -1,7 +1,7 @@
 """A row of the `jobs` table, as the manager sees it."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -75,19 +75,23 @@ class Progress:
     replaced_at: float | None = None
 
     def to_json(self) -> str:
-        changed = {name: value for name, value in asdict(self).items() if value != getattr(FRESH, name)}
-        return json.dumps(changed, separators=(",", ":"))
+        changed = {name: value for name, value in _values(self).items() if value != getattr(FRESH, name)}
+        return json.dumps(changed, separators=(",", ":"), default=_values)
 
     @staticmethod
     def from_json(stored: str | None) -> "Progress":
         if not stored:
             return FRESH
-        values = _known(Progress, json.loads(stored))
+        values = _known(Progress, dict(json.loads(stored)))
         values["roles"] = tuple(map(_role, values.get("roles", ())))
         return Progress(**values)
 
 
 FRESH = Progress()
+
+
+def _values(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__}
 
 
 def _role(stored: dict[str, Any]) -> Role:
@@ -101,7 +105,7 @@ def _role(stored: dict[str, Any]) -> Role:
 
 def _known(record: type[Any], stored: dict[str, Any]) -> dict[str, Any]:
     """Skips what a later release has added, so that a roll-back can still read the row."""
-    return {each.name: _frozen(stored[each.name]) for each in fields(record) if each.name in stored}
+    return {name: _frozen(value) for name, value in stored.items() if name in record.__slots__}
 
 
 def _frozen(value: Any) -> Any:

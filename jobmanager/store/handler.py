@@ -6,7 +6,6 @@ from typing import Any
 from jobmanager.model.errors import TryAgain
 from jobmanager.model.job import LAUNCHED, STOPPING, Attempt, Identity, Job
 from jobmanager.model.logs import PodLog, Reach, Tail
-from jobmanager.model.vc import Vc, parse_vc
 from jobmanager.store.database import Database, Row
 from jobmanager.store.lease import Lease
 from jobmanager.store.rows import storable, to_b64, to_b64_json
@@ -102,9 +101,6 @@ class DataHandler:
 
     def vc_rows(self) -> list[Row]:
         return self._database.query("SELECT * FROM vc ORDER BY id")
-
-    def vcs(self) -> list[Vc]:
-        return [parse_vc(row) for row in self.vc_rows()]
 
     def tail(self, job_row: int, attempt: int, pod: str) -> tuple[str, Tail]:
         """A pod's stored output, and the uid of the pod of that name that last added to it."""

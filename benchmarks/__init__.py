@@ -1,0 +1,1 @@
+"""Measurements against the real servers. See docs/benchmarks.md."""

@@ -1,0 +1,192 @@
+"""Each function measures one thing, and returns its figures by name."""
+
+import random
+import statistics
+import time
+
+from benchmarks import bare
+from tests.harness import USERS
+
+OPEN = ("unapproved", "queued", "scheduling", "running", "killing")
+GANG = {"jobtrainingtype": "PSDistJob"}
+chance = random.Random(0)
+
+
+def _percentiles(name, seconds):
+    return {
+        f"{name}, median (ms)": 1000 * statistics.median(seconds),
+        f"{name}, worst of {len(seconds)} (ms)": 1000 * max(seconds),
+    }
+
+
+def _kill_all(rig):
+    rig.sql("UPDATE jobs SET jobStatus = 'killing' WHERE jobStatus IN %s", OPEN)
+    rig.await_count(OPEN, 0)
+
+
+def latencies(rig, samples):
+    launches, ends, kills = [], [], []
+    for number in range(samples):
+        # At a random point of the daemon's polling cycle.
+        time.sleep(chance.uniform(0.1, 0.2))
+        began = time.time()
+        [job] = rig.insert(1, resourcegpu=1)
+        launches.append(rig.until(lambda job=job: rig.created.get(job)) - began)
+        rig.wait(job, "running")
+        time.sleep(chance.uniform(0.1, 0.2))
+        began = time.time()
+        if number % 2:
+            rig.set_status(job, "killing")
+            kills.append(rig.until(lambda job=job: rig.deleted.get(job)) - began)
+            rig.wait(job, "killed")
+        else:
+            rig.nodes.finish(rig.namespace, job)
+            rig.wait(job, "finished")
+            ends.append(rig.changed_at(job) - began)
+    return (
+        _percentiles("row to pod", launches)
+        | _percentiles("pod ended to row", ends)
+        | _percentiles("killing to delete", kills)
+    )
+
+
+def handovers(rig, running, samples):
+    """From a pod's end to the pod of the job that takes its GPU."""
+    seconds = []
+    for _ in range(samples):
+        time.sleep(chance.uniform(0.3, 0.4))
+        before, began = len(rig.created), time.time()
+        rig.nodes.finish(rig.namespace, running.pop())
+        rig.until(lambda before=before: len(rig.created) > before)
+        seconds.append(max(rig.created.values()) - began)
+    return _percentiles("GPU freed to next pod", seconds)
+
+
+def burst(rig, jobs):
+    yardstick = bare.seconds_to_create(rig, jobs)
+    rig.start_counted()
+    [doomed] = rig.insert(1)
+    rig.wait(doomed, "running")
+    cpu, began = rig.cpu_seconds(), time.time()
+    batch = rig.insert(jobs)
+    rig.until(lambda: sum(job in rig.created for job in batch) >= jobs // 3, "a third of the burst", 600)
+    middle = time.time()
+    [other] = rig.insert(1, users=["bob@example.com"])
+    rig.set_status(doomed, "killing")
+    rig.until(lambda: all(job in rig.created for job in [*batch, other]), "the burst", 600)
+    seconds = max(rig.created[job] for job in batch) - began
+    rig.await_count(["running"], jobs + 1)
+    figures = {
+        "burst, bare client (pods/s)": jobs / yardstick,
+        "burst, daemon (pods/s)": jobs / seconds,
+        "burst, daemon / bare": yardstick / seconds,
+        "burst, daemon's CPU per job to running (ms)": 1000 * (rig.cpu_seconds() - cpu) / jobs,
+        "in the burst, another user's row to pod (ms)": 1000 * (rig.created[other] - middle),
+        "in the burst, killing to delete (ms)": 1000 * (rig.deleted[doomed] - middle),
+    }
+    _kill_all(rig)
+    rig.daemon.stop()
+    return figures
+
+
+def gangs(rig, sizes):
+    figures, yardstick = {}, bare.seconds_to_create(rig, 1, **GANG, numpsworker=sizes[-1])
+    rig.start_counted(BENCH_BYTES="1")
+    for workers in sizes:
+        before, began = rig.counts(), time.time()
+        [job] = rig.insert(1, **GANG, numpsworker=workers)
+        rig.wait(job, "running", seconds=600)
+        rig.until(
+            lambda job=job: all("jobmanager/peers" in pod["metadata"]["annotations"] for pod in rig.pods(job))
+        )
+        sent = rig.counts() - before
+        seconds = max(at for pod, at in rig.created.items() if pod.startswith(f"{job}-")) - began
+        figures[f"gang of {workers}, requests"] = sent["requests"]
+        figures[f"gang of {workers}, KiB sent"] = sent["bytes"] / 1024
+        _kill_all(rig)
+    rig.daemon.stop()
+    return figures | {f"gang of {sizes[-1]}, daemon / bare": yardstick / seconds}
+
+
+def endpoints(rig, samples):
+    [job] = rig.insert(1)
+    rig.wait(job, "running")
+    seconds = []
+    for port in range(8000, 8000 + samples):
+        time.sleep(chance.uniform(0.1, 0.2))
+        version = rig.api.get(rig.path("services"))["metadata"]["resourceVersion"]
+        path = f"{rig.path('services')}?watch=1&resourceVersion={version}"
+        with rig.api.open("GET", path, preload_content=False) as watch:
+            began = time.time()
+            rig.add_endpoint(job, f"port-{port}", podPort=port)
+            next(watch.stream())
+            seconds.append(time.time() - began)
+    _kill_all(rig)
+    return _percentiles("endpoint row to Service", seconds)
+
+
+def fill(rig, running, waiting):
+    """Return the running jobs. The rest wait for their VC's quota."""
+    rig.set_vc("full", gpus=running)
+    jobs = []
+    while len(jobs) < running:
+        jobs += rig.insert(min(1000, running - len(jobs)), "full", list(USERS), resourcegpu=1)
+    rig.await_count(["running"], running)
+    for _ in range(waiting // 100):
+        rig.insert(100, "full", list(USERS), resourcegpu=1)
+    rig.await_count(["queued"], waiting)
+    rig.await_quiet(15)
+    return jobs
+
+
+def idle(rig, seconds):
+    before, cpu = rig.counts(), rig.cpu_seconds()
+    time.sleep(seconds)
+    sent = rig.counts() - before
+    return {
+        "idle, requests a second": (sent["requests"] + sent["events"]) / seconds,
+        "idle, log reads a second": sent["log reads"] / seconds,
+        "idle, writes but the lease's": sent["row writes"],
+        "idle, % of a core": 100 * (rig.cpu_seconds() - cpu) / seconds,
+        "memory (MiB)": rig.mebibytes(),
+    }
+
+
+def restart(rig):
+    rig.daemon.stop()
+    [job] = rig.insert(1)
+    began = time.time()
+    rig.start_counted()
+    seconds = rig.until(lambda: rig.created.get(job)) - began
+    rig.set_status(job, "killing")
+    return {"restart to a new job's pod (s)": seconds}
+
+
+def history(rig, rows):
+    """Add ended jobs, as of long ago."""
+    thousand = "(" + " UNION ALL ".join(f"SELECT {number} AS n" for number in range(1000)) + ")"
+    for start in range(0, rows // 1000, 50):
+        rig.sql(
+            f"""INSERT INTO jobs (jobId, familyToken, isParent, jobName, userName, vcName, jobType, jobParams,
+                jobStatus, changedAt)
+            SELECT CONCAT('old-', LPAD(a.n * 1000 + b.n, 7, '0')), '', 1, 'old', 'alice@example.com',
+                'platform', 'training', 'e30=', 'finished', NOW() - INTERVAL 30 DAY
+            FROM {thousand} a, {thousand} b WHERE a.n >= %s AND a.n < %s ORDER BY a.n, b.n""",
+            *(start, min(start + 50, rows // 1000)),
+        )
+    began = time.time()
+    assert rig.cli("list").returncode == 0
+    return {"`jobmanager list` (s)": time.time() - began}
+
+
+def churn(rig, jobs):
+    """Memory after the first tenth of these short jobs, and after all."""
+    readings, ended = [], rig.count("finished")
+    for _ in range(10):
+        batch = rig.insert(jobs // 10)
+        for job in batch:
+            rig.until(lambda job=job: job in rig.created)
+            rig.nodes.finish(rig.namespace, job)
+        rig.await_count(["finished"], ended := ended + len(batch))
+        readings.append(rig.mebibytes())
+    return {"churn, memory after a tenth (MiB)": readings[0], "churn, memory at the end (MiB)": readings[-1]}

@@ -1,0 +1,102 @@
+"""A site with instruments: a watch of its own that times pods, and the daemon's counts, CPU and memory."""
+
+import json
+import signal
+import threading
+import time
+from collections import Counter
+
+import psutil
+
+from tests.harness import IMAGE, Site, encode
+
+GPUS_PER_NODE = 8
+
+
+class Rig(Site):
+    def __enter__(self):
+        super().__enter__()
+        # By pod name, when the watch first showed it in each state.
+        self.created, self.deleted, self.ended = {}, {}, {}
+        self._names = iter(range(10**9))
+        version = self.api.get(self.path("pods"))["metadata"]["resourceVersion"]
+        threading.Thread(target=self._watch, args=(version,), daemon=True).start()
+        return self
+
+    def _watch(self, version):
+        while True:
+            path = f"{self.path('pods')}?watch=1&resourceVersion={version}"
+            for line in self.api.open("GET", path, preload_content=False, timeout=None):
+                now, event = time.time(), json.loads(line)
+                if event["type"] == "ERROR":
+                    return
+                metadata = event["object"]["metadata"]
+                version = metadata["resourceVersion"]
+                self.created.setdefault(metadata["name"], now)
+                if "deletionTimestamp" in metadata:
+                    self.deleted.setdefault(metadata["name"], now)
+                if event["object"]["status"]["phase"] == "Succeeded":
+                    self.ended.setdefault(metadata["name"], now)
+
+    def start_counted(self, **env):
+        self._counts = self.directory / "counts.json"
+        env = {"BENCH_COUNTS": str(self._counts), **env}
+        self.daemon = self.start(program=("-m", "benchmarks.counted"), env=env)
+        self.process = psutil.Process(self.daemon.process.pid)
+
+    def counts(self):
+        self._counts.unlink(missing_ok=True)
+        self.daemon.process.send_signal(signal.SIGUSR1)
+        self.until(self._counts.exists, "the daemon's counts")
+        return Counter(json.loads(self._counts.read_text()))
+
+    def cpu_seconds(self):
+        return sum(self.process.cpu_times()[:2])
+
+    def mebibytes(self):
+        return self.process.memory_info().rss / 2**20
+
+    def insert(self, count, vc="platform", users=("alice@example.com",), **params):
+        """Insert rows in one statement, and return their ids."""
+        jobs = [f"b{next(self._names)}" for _ in range(count)]
+        shared = {"jobtrainingtype": "RegularJob", "image": IMAGE, "cmd": "true", "cpurequest": "100m"}
+        rows = [
+            (
+                job,
+                job,
+                1,
+                job,
+                users[place % len(users)],
+                vc,
+                "training",
+                encode(shared | params | {"jobName": job}),
+            )
+            for place, job in enumerate(jobs)
+        ]
+        columns = "jobId, familyToken, isParent, jobName, userName, vcName, jobType, jobParams"
+        self.sql(f"INSERT INTO jobs ({columns}) VALUES {', '.join(['%s'] * count)}", *rows)
+        return jobs
+
+    def count(self, *statuses):
+        return self.sql("SELECT COUNT(*) AS jobs FROM jobs WHERE jobStatus IN %s", statuses)[0]["jobs"]
+
+    def await_count(self, statuses, wanted, seconds=1200):
+        deadline, told_at = time.monotonic() + seconds, time.monotonic()
+        while (have := self.count(*statuses)) != wanted:
+            assert time.monotonic() < deadline, (
+                f"{have} jobs are {statuses}, not {wanted}\n{self.log[-3000:]}"
+            )
+            if time.monotonic() > told_at + 15:
+                told_at = time.monotonic()
+                print(f"  ... {have} jobs are {'/'.join(statuses)}; waiting for {wanted}", flush=True)
+            time.sleep(0.5)
+
+    def await_quiet(self, calm=5):
+        """Until no row has changed for a while."""
+        latest = "SELECT MAX(changedAt) < NOW(6) - INTERVAL %s SECOND AS quiet FROM jobs"
+        self.until(lambda: time.sleep(0.5) or self.sql(latest, calm)[0]["quiet"] != 0, "quiet", 600)
+
+    def changed_at(self, job):
+        return float(
+            self.sql("SELECT UNIX_TIMESTAMP(changedAt) AS at FROM jobs WHERE jobId = %s", job)[0]["at"]
+        )
