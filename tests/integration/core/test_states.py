@@ -84,6 +84,14 @@ def test_a_kill_is_never_overwritten(site):
         site.wait_until_cleared(job)
 
 
+def test_no_endpoint_is_lost_while_the_daemon_writes(site):
+    job = running(site)
+    # The daemon answers each of these at once, by rewriting the column.
+    added = {site.add_endpoint(job, f"port-{number}", podPort=-1) for number in range(100)}
+    site.until(lambda: all("podPort" in entry.get("message", "") for entry in site.endpoints(job).values()))
+    assert (site.endpoints(job).keys(), site.status(job)) == (added, "running")
+
+
 def test_a_paused_job_resumes_as_a_new_attempt_with_its_old_log(site):
     job = running(site)
     site.nodes.print(site.namespace, job, b"before\n")
