@@ -25,7 +25,10 @@ lint: .venv-test/ready
 test-unit: .venv-test/ready
 	$(TEST)/pytest tests/unit -n 2
 
+# What needs the network is fetched first: the lab has no route out.
 test-servers: .venv-test/ready
+	$(TEST)/python -m tests.frameworks.install jupyter
+	$(TEST)/python -m lab.product_image
 	$(IN_LAB) $(MAKE) --no-print-directory in-lab
 
 # The disruptive tests restart the lab's servers, so they come last, one at a time.
@@ -33,14 +36,15 @@ in-lab:
 ifdef REAL_PODS
 	$(TEST)/python -c 'import lab; assert lab.current().mode == "real", "no real pods"'
 endif
-	$(TEST)/pytest tests/integration -n 3
-	$(TEST)/pytest tests/cluster
+	$(TEST)/pytest tests/integration -n 3 --dist loadfile
+	$(TEST)/pytest tests/cluster -n 2 --dist loadfile
 	$(if $(wildcard tests/disruptive),$(TEST)/pytest tests/disruptive)
 
 test-frameworks: .venv-test/ready
 	$(TEST)/python -m tests.frameworks.install
 	$(IN_LAB) $(TEST)/pytest tests/frameworks $(ARGS)
 
+bench: LAB = --simulated --nodes 0
 bench: .venv-test/ready
 	$(IN_LAB) $(TEST)/python -m benchmarks $(ARGS)
 

@@ -1,6 +1,7 @@
 """Real clients reach real servers through the ports that the row names."""
 
 import subprocess
+from functools import partial
 
 import pytest
 import urllib3
@@ -99,3 +100,31 @@ def test_a_custom_port_runs_once_it_listens_and_survives_a_pause(site):
     site.wait(job, "killed")
     assert entry(site, job, "port-8888")["status"] == "stopped"
     site.until(lambda: not site.objects(job, ["services"]))
+
+
+def test_long_like_ids_get_their_own_peers_and_endpoints(site, tmp_path):
+    gang = {"jobtrainingtype": "PSDistJob", "numpsworker": 11, "ssh_public_keys": [new_key(tmp_path / "key")]}
+    command = "ssh worker-10 'echo peer of $DLTS_JOB_ID'; sleep 600"
+    jobs = [site.submit("1" + "x" * 48 + last, cmd=command, **gang) for last in "ab"]
+    wanted = {
+        (job, pod): site.add_endpoint(job, "ssh", pod)
+        for job in jobs
+        for pod in (f"{job}-worker{index}" for index in range(11))
+    }
+    for job in jobs:
+        site.until(lambda job=job: f"peer of {job}\n" in site.job_log(job), "the command", 240)
+        site.until(lambda job=job: {each["status"] for each in site.endpoints(job).values()} == {"running"})
+    for (job, pod), name in wanted.items():
+        if pod.endswith("0"):
+            found = site.endpoints(job)[name]
+            port = found["endpointDescription"]["spec"]["ports"][0]["nodePort"]
+            login = partial(
+                ssh, tmp_path / "key", address_of(site, found["nodeName"]), port, "echo $POD_NAME"
+            )
+            assert site.until(lambda login=login: login().stdout) == f"{pod}\n"
+    assert "failed" not in site.log
+    for job in jobs:
+        site.set_status(job, "killing")
+    for job in jobs:
+        site.wait(job, "killed")
+        assert site.objects(job) == []
