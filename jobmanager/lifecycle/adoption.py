@@ -30,6 +30,8 @@ def adopt(job: Job, seen: Observed, namespace: str) -> Write:
     pods = ours or pods
     progress = Progress(
         queued_at=job.queued_at,
+        trial_of=job.progress.trial_of,
+        own_retries=job.progress.own_retries,
         namespace=pods[0].namespace if pods else namespace,
         roles=_roles(job, pods, seen),
         sku=job.spec.params.sku if job.spec else None,
