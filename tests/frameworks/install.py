@@ -25,8 +25,8 @@ REQUIREMENTS = {
     "tensorflow": ["tensorflow-cpu==2.22.0"],
     "ray": ["ray[default]==2.61.0"],
     # The last release before the wheels changed their graph format, and then lost the parameter server.
-    "paddle": ["paddlepaddle==2.6.2", "numpy<2", "setuptools<80"],
-    "graphscope": ["graphscope==0.29.0", "vineyard==0.24.2", "pyarrow<18", "setuptools<80"],
+    "paddle": ["paddlepaddle==2.6.2", "numpy<2", "protobuf<5", "setuptools<80"],
+    "graphscope": ["graphscope==0.29.0", "vineyard==0.24.2", "pyarrow<18", "setuptools<80", "async-timeout"],
 }
 FROM_CONDA = {"graphscope": ["openjdk=11"]}
 
