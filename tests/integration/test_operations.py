@@ -103,7 +103,7 @@ def test_an_outage_of_mysql_fails_readiness_but_not_liveness(own_site):
     with door(site.lab.mysql) as way:
         site.configure(config={"mysql": {"hostname": LOOPBACK, "port": way.port}})
         daemon = site.start(wait_for="MySQL is unavailable")
-        assert get(site, "/readyz") == (503, "MySQL is unavailable\n")
+        site.until(lambda: get(site, "/readyz") == (503, "MySQL is unavailable\n"))
         assert get(site, "/healthz") == (200, "ok\n")
         daemon.stop()
 
