@@ -5,6 +5,7 @@ from dataclasses import replace
 from jobmanager.lifecycle import moves, upkeep
 from jobmanager.lifecycle.adoption import adopt, needs_adopting
 from jobmanager.lifecycle.attempt import Judge
+from jobmanager.lifecycle.causes import Cause, Finding
 from jobmanager.lifecycle.endpoints import settled
 from jobmanager.lifecycle.plan import Observed, Plan, Write, pods_among
 from jobmanager.lifecycle.sweep import decide_sweep
@@ -47,13 +48,20 @@ def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) ->
     current = [each for each in seen.objects if each.attempt in attempts]
     leftovers = [each for each in seen.objects if each.attempt not in attempts]
     tear_down(plan, leftovers, seen, settings.recovery)
+    deadline = max(job.progress.admitted_at or 0, seen.steady_since) + settings.recovery.start_timeout
     if job.progress.created_at is not None:
         timeout = job.spec and job.spec.start_timeout
         recovery = replace(settings.recovery, start_timeout=timeout) if timeout else settings.recovery
         Judge(job, current, seen, recovery, plan).decide()
     elif job.problem:
         plan.actions.append(moves.refuse(job, job.problem, seen.now))
-    elif not leftovers:
+    elif seen.now >= deadline and not pods_among(current):
+        why = "its pods could not be created in time; the manager's log says why"
+        stalled = Finding(Cause.UNSCHEDULABLE, why)
+        plan.actions.append(moves.end_attempt(job, stalled, (), settings.recovery, seen.now))
+    elif leftovers:
+        plan.wake_by(deadline if deadline > seen.now else None)
+    else:
         plan.actions.append(upkeep.launch(job, seen))
 
 

@@ -66,7 +66,7 @@ class Judge:
         return Finding(Cause.POD_LOST, f"pod {name} has disappeared")
 
     def _replaceable(self, role: Role) -> bool:
-        return role.on_loss is OnLoss.REPLACE_POD and self.job.spec is not None
+        return role.on_loss is OnLoss.REPLACE_POD and self.job.problem is None
 
     def _before(self, moment: float) -> bool:
         """Whether that moment is still to come; if so, the job is decided again then."""
@@ -126,7 +126,7 @@ class Judge:
 
     def _out_of_time(self, findings: dict[str, Finding]) -> Write | None:
         if self.progress.started_at is not None:
-            limit = self.job.spec and self.job.spec.params.time_limit
+            limit = self.job.time_limit
             over = limit and not self._before(self.progress.started_at + limit)
             return moves.run_out_of_time(self.job, limit) if limit and over else None
         began = max(self.progress.created_at or 0, self.seen.steady_since)
@@ -162,6 +162,7 @@ class Judge:
 
     def _carry_on(self, job: Job, findings: dict[str, Finding], mendable: dict[str, Finding]) -> None:
         news: list[str] = []
+        job = moves.progressed(job, preemptible=job.preemptible, time_limit=job.time_limit)
         if job.progress.trouble and job.progress.trouble != self.progress.trouble:
             news.append(
                 next(each.message for each in findings.values() if each.cause.label == job.progress.trouble)
@@ -223,7 +224,7 @@ class Judge:
         reason = (
             f"gave room to job {self.progress.preempted_for}"
             if self.progress.preempted_for
-            else "waits for room"
+            else "waits for room or quota"
         )
         notes = [
             f"has {role.count} of the {asked[role.name]} {role.name} replicas asked for: it {reason}"
@@ -231,7 +232,7 @@ class Judge:
             if role.minimum is not None and role.count < asked.get(role.name, 0)
         ]
         for pod in sorted(
-            (pod for pod in self.all_pods if pod.replica and not pod.ready), key=lambda pod: pod.name
+            (pod for pod in self.all_pods if not pod.ready and not pod.stopped), key=lambda pod: pod.name
         ):
             if (ended := pod.exit or pod.last_exit) and pod.restarts >= CRASH_LOOP - 1:
                 return [
@@ -239,7 +240,7 @@ class Judge:
                     f"replica {pod.name} is in a crash loop; it last exited with code {ended.code}",
                 ]
             if (notice := pod.unschedulable or pod.waiting) and not pod.restarts:
-                return [*notes, f"replica {pod.name} cannot start: {notice.reason}: {notice.message}"]
+                return [*notes, f"pod {pod.name} cannot start: {notice.reason}: {notice.message}"]
         return notes
 
     def _keep_up(self, mendable: dict[str, Finding], resting: bool) -> None:

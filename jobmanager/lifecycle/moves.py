@@ -62,6 +62,8 @@ def admit(job: Job, roles: Sequence[Role], sku: str, selector: Pairs, namespace:
         sku=sku,
         pool_selector=selector,
         peers=job.spec.peers,
+        preemptible=job.preemptible,
+        time_limit=job.time_limit,
         admitted_at=now,
     )
     after = replace(job, attempt=job.attempt + 1, progress=progress)

@@ -53,5 +53,5 @@ def keep_deployment(plan: Plan, job: Job, objects: Collection[Owned], seen: Obse
     deployment = next((each for each in objects if each.kind == "Deployment"), None)
     if role and deployment and deployment.replicas != role.count:
         plan.actions.append(Scale(deployment, role.count))
-    elif role and not deployment and job.progress.started_at and job.spec and not job.progress.adopted:
+    elif role and not deployment and job.progress.started_at and not (job.problem or job.progress.adopted):
         plan.actions.append(launch(job, seen, frozenset({deployment_name(job.id)})))

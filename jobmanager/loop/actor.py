@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, assert_never
 
 from jobmanager.cluster.api import Refused
-from jobmanager.cluster.namespaces import prepare_namespace
+from jobmanager.cluster.namespaces import PART_NAME, prepare_namespace
 from jobmanager.cluster.writes import Cluster
 from jobmanager.lifecycle import moves
 from jobmanager.lifecycle.causes import Cause, Finding
@@ -96,6 +96,8 @@ class Actor:
             case Annotate(pods, name, value):
                 self._to_each(pods, cluster.annotate, name, value)
             case Scale(deployment, replicas):
+                if replicas > (deployment.replicas or 0):
+                    self._share.check(job)
                 cluster.scale(deployment, replicas)
             case AddTrials(values):
                 self._trials.add(job, values)
@@ -120,10 +122,9 @@ class Actor:
 
     def _launch(self, job: Job, launch: Launch) -> Job:
         try:
-            self._share.check(job)
             manifests = self._render(job, launch)
             if job.progress.namespace != self.config.manager.namespace:
-                prepare_namespace(self._cluster.api, self.config.manager, job.progress.namespace, job.user)
+                prepare_namespace(self._cluster, self.config, job.progress.namespace, job.user)
             self._create(manifests.secrets + manifests.services)
             self._create(manifests.pods)
         except Invalid as error:
@@ -132,13 +133,18 @@ class Actor:
             # Kubernetes gives a new namespace its service account a moment later.
             if re.search(r'serviceaccount "default" not found|status unknown for quota', str(error)):
                 raise TryAgain(str(error)) from None
-            finding, recovery = Finding(Cause.SUBMIT_REFUSED, str(error)), self.config.manager.recovery
+            # A user's own ResourceQuota being full is a wait for room, like any other.
+            cause = (
+                Cause.UNSCHEDULABLE if f"exceeded quota: {PART_NAME}," in str(error) else Cause.SUBMIT_REFUSED
+            )
+            finding, recovery = Finding(cause, str(error)), self.config.manager.recovery
             return self._write(job, moves.end_attempt(job, finding, (), recovery, self._lease.now()))
         path = self._share.save_manifests(job, manifests.description)
         created = Write(moves.progressed(job, created_at=self._lease.now()))
         return self._write(job, created, launch_columns(job, manifests.description, path))
 
     def _render(self, job: Job, launch: Launch) -> Manifests:
+        self._share.check(job)
         if (identity := self._handler.identity(job.user)) is None:
             raise Invalid(f"userName: {job.user} has no identity")
         return self.renderer.render(self._trials.with_secrets(job), identity, launch.ssh_ports, launch.only)

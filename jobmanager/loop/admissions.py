@@ -152,6 +152,9 @@ class Admissions:
         write = moves.resize(
             job, resize.group, resize.replicas, resize.nodes, resize.reason, resize.beneficiary
         )
+        write = write._replace(
+            after=moves.progressed(write.after, leaving=tuple(pod.name for pod in first_to_go))
+        )
         return job, [Annotate(first_to_go, DELETION_COST, "-1000"), write]
 
     def _explanations(self, now: float) -> Iterator[Proposal]:
@@ -174,12 +177,8 @@ class Admissions:
 
     def _review_nodes(self, now: float) -> None:
         queue, manager = self._queue, self._queue.config.manager
-        recovery, selector = manager.recovery, manager.pods.node_selector
-        ours = {
-            name
-            for name, node in self._cache.nodes.items()
-            if all(node.labels.get(label, "") == value for label, value in selector)
-        }
+        recovery = manager.recovery
+        ours = {name for name, node in self._cache.nodes.items() if manager.pods.may_use(node.labels)}
         failing = self._handler.failing_nodes(now - recovery.bad_node_time, recovery.bad_node_jobs)
         # A fault that is everywhere is not the nodes'. At least one node always stays.
         cap = min(math.ceil(recovery.bad_node_share * len(ours)), max(len(ours) - 1, 0))

@@ -57,8 +57,8 @@ def _facts(job: Job, roles: Sequence[Role], config: Config) -> dict[str, Any]:
         # Rows inserted by one statement share a time; their order is that of the table.
         "queued_at": job.queued_at + job.row_id % 100_000 * 1e-6,
         "priority": job.priority,
-        "preemptible": bool(job.spec and job.spec.params.preemptible),
-        "time_limit": job.spec.params.time_limit if job.spec else None,
+        "preemptible": job.preemptible,
+        "time_limit": job.time_limit,
         "preempted_for": job.progress.preempted_for,
     }
 
@@ -81,20 +81,37 @@ def holding_of(job: Job, pods: Collection[Pod], config: Config) -> tuple[Holding
         for role in granted
     ]
     facts = _facts(job, roles, config)
-    bound = {pod.name for pod in pods if pod.node}
-    staying_first = sorted((pod for pod in pods if not pod.stopped), key=lambda pod: bool(pod.delete_by))
+    launched = job.status in LAUNCHED
+    by_name = {pod.name: pod for pod in pods}
+    present = sorted(
+        (pod for pod in pods if pod.node and not pod.stopped),
+        key=lambda pod: bool(pod.delete_by) or pod.name in progress.leaving,
+    )
     nodes: dict[str, tuple[str, ...]] = {}
+    unplaced: dict[str, int] = {}
     promised: list[tuple[str, Group]] = []
     for role, group in zip(granted, facts["demand"].groups, strict=True):
-        pins = zip(role.pod_names(job.id), role.nodes, strict=False) if job.status in LAUNCHED else ()
-        coming = [node for name, node in pins if node and name not in bound]
-        here = [pod.node for pod in staying_first if pod.node and role.name in (pod.role, pod.name)]
-        nodes[role.name] = (*coming, *here)
-        promised += [(node, group) for node in coming]
+        # In the order of their indices, since the last are the first to go.
+        places: dict[str, str | None] = {}
+        for index, name in enumerate(role.pod_names(job.id) if launched else ()):
+            pod = by_name.get(name)
+            if pod and pod.node:
+                places[name] = None if pod.stopped else pod.node
+            elif node := role.node_of(index):
+                places[name] = node
+                promised.append((node, group))
+        places |= {pod.name: pod.node for pod in present if role.name in (pod.role, pod.name)}
+        nodes[role.name] = tuple(filter(None, places.values()))
+        # A pod that failed will be replaced; one that succeeded needs no more room.
+        done = sum(pod.phase == "Succeeded" for name in places if (pod := by_name.get(name)))
+        mended = launched and role.on_loss is not OnLoss.RESTART_JOB
+        if mended and (missing := role.count - done - len(nodes[role.name])) > 0:
+            unplaced[role.name] = missing
     holding = Holding(
         **facts,
         started_at=progress.started_at or progress.admitted_at or job.changed_at,
         nodes=nodes,
+        unplaced=unplaced,
         pool=progress.sku,
         granted={role.name: role.count for role in granted},
         stopping=job.status not in LAUNCHED,
@@ -163,8 +180,7 @@ class Queue:
 
     def gpus(self) -> tuple[int, int]:
         """How many our jobs hold, and how many the nodes that they may use have."""
-        selector = self.config.manager.pods.node_selector
-        ours = (node for node in self.nodes.values() if all(node.labels.get(k, "") == v for k, v in selector))
+        ours = (node for node in self.nodes.values() if self.config.manager.pods.may_use(node.labels))
         return sum(job.charge.gpu for job in self.holding.values()), sum(
             node.allocatable.gpu for node in ours
         )

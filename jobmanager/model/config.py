@@ -32,6 +32,7 @@ from jobmanager.model.schema import (
     one_of,
     text,
 )
+from jobmanager.model.vc import vc_key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,9 @@ class Pods:
     storage_claim: str = key("storageClaim", text(), "")
     ssh_image: str = key("sshImage", text(), "")
     grace_period: int = key("gracePeriodSeconds", integer(1, 86400), 30)
+
+    def may_use(self, node_labels: Mapping[str, str]) -> bool:
+        return all(node_labels.get(label, "") == value for label, value in self.node_selector)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,5 +174,5 @@ class Config:
 
     def permissions_of(self, vc: str) -> Permissions:
         """A VC's own entry, else the one named `*`, else none."""
-        by_vc = {name.lower(): allowed for name, allowed in self.manager.permissions.items()}
-        return by_vc.get(vc.lower()) or by_vc.get("*") or Permissions()
+        by_vc = {vc_key(name): allowed for name, allowed in self.manager.permissions.items()}
+        return by_vc.get(vc_key(vc)) or by_vc.get("*") or Permissions()

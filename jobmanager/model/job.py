@@ -61,6 +61,11 @@ class Progress:
     # The node labels that select the SKU or GPU type.
     pool_selector: Pairs = ()
     peers: bool = False
+    # As last validly asked for, so that breaking the parameters escapes neither.
+    preemptible: bool = False
+    time_limit: int | None = None
+    # The replicas that were last picked to make way.
+    leaving: tuple[str, ...] = ()
     # Its pods were made by DLWorkspace's own manager.
     adopted: bool = False
     admitted_at: float | None = None
@@ -153,6 +158,14 @@ class Job:
     @property
     def alias(self) -> str:
         return alias_of(self.user)
+
+    @property
+    def preemptible(self) -> bool:
+        return self.spec.params.preemptible if self.spec else self.progress.preemptible
+
+    @property
+    def time_limit(self) -> int | None:
+        return self.spec.params.time_limit if self.spec else self.progress.time_limit
 
     @property
     def is_sweep(self) -> bool:

@@ -112,6 +112,8 @@ class Holding(Request):
     nodes: Placement
     pool: str | None = None  # from its Admission; None (a job of the old manager) is resolved afresh
     granted: Mapping[str, int] = field(default_factory=dict)  # replicas by group; absent: as demanded
+    # By group, granted pods that have no node yet: a Deployment's replicas, and replacements.
+    unplaced: Mapping[str, int] = field(default_factory=dict)
     stopping: bool = False  # its pods are going: the room is not free yet, and counts against quota
     ends_by: float = field(init=False, compare=False)
     charge: Resources = field(init=False, compare=False)  # what counts against quota

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 
 from jobmanager.scheduling.ledger import Pods, Seats, Shape, Slot
 from jobmanager.scheduling.room import Vector, fits, minus, times_fits
@@ -53,7 +53,9 @@ def _fill(shape: Shape, candidates: Candidates, room_of: RoomOf) -> Seats | None
         slots: Iterable[Slot] = candidates(gpus)
         if not gpus:
             # A parameter server or a head belongs beside its workers.
-            slots = chain(list(left), _least_stranding(pods, slots, room_left))
+            beside = dict(left)
+            others = filterfalse(beside.__contains__, slots)
+            slots = chain(beside, _least_stranding(pods, others, room_left))
         for slot in _seat_by_seat(pods, slots, room_left):
             left[slot] = minus(room_left(slot), pods.each)
             seats.append((slot, pods))

@@ -71,6 +71,13 @@ class Lenders:
     def _split(self, job: Holding, seats: Seats, now: float) -> Iterator[Offer]:
         if job.demand.elastic:
             surplus = {g: job.replicas(g) - g.minimum for g in job.demand.groups if g.minimum is not None}
+            # Named pods go from the highest index down, whatever their nodes: so all at once, or none.
+            for group in (group for group in surplus if group.pinned and surplus[group] > 0):
+                own = [seat for seat in seats if seat[1].group == group]
+                kept = max(len(own) - surplus[group], 0)
+                if own[kept:]:
+                    yield Offer(job, own[kept:], kills=False)
+                seats, surplus[group] = [seat for seat in seats if seat[1].group != group] + own[:kept], 0
             core = []
             # The replicas that count as surplus are those on the nodes that can be cleared the most.
             for slot, pods in sorted(seats, key=lambda s: (-s[0].soon[0] - self._lent[s[0]][0], s[0].rank)):

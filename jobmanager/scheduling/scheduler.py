@@ -1,5 +1,6 @@
 """One decision: walk the queue in order, and start, make room for or pass over each job."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,7 +19,7 @@ _ADMISSIONS_AT_ONCE = 250
 
 
 def schedule(snapshot: Snapshot, policy: Policy, now: float) -> Decision:
-    if not snapshot.waiting and not any(_resized(snapshot)):
+    if not (snapshot.waiting or any(_resized(snapshot)) or any(job.unplaced for job in snapshot.holding)):
         return Decision()
     return Round(snapshot, policy, now, _ADMISSIONS_AT_ONCE).decision
 
@@ -32,7 +33,7 @@ class Round:
     """Building one makes the decision; what it learnt on the way is there for explanations."""
 
     def __init__(self, snapshot: Snapshot, policy: Policy, now: float, most: int | None = None) -> None:
-        self._most = most
+        self._most, self._holding = most, snapshot.holding
         self.decision, self.vcs, self._now = Decision(), Vcs(snapshot.vcs), now
         self.allocator = Allocator(snapshot, self.vcs, policy, now, self.decision)
         self._order = Order(snapshot, self.vcs, policy, now)
@@ -41,14 +42,18 @@ class Round:
         self._own_refusals: dict[tuple[str, str], Refusal] = {}  # by a user's own limit
         self._halted: dict[str, str] = {}  # FIFO VCs, and the job that each waits for
         self._growing: dict[str, tuple[Holding, Group]] = {}
+        self._grown: Counter[tuple[str, str]] = Counter()  # GPUs, by user and VC
 
         jobs = [*snapshot.waiting, *self._start_resizes(snapshot)]
         # A job that others have made way for goes first, or the room would go to somebody else.
         owed = {job.preempted_for for job in snapshot.holding} | {job.preempted_for for job in jobs}
         entitled = [job for job in jobs if not job.preemptible]
+        unplaced = [job for job in snapshot.holding if job.unplaced]
+        self._keep_room(job for job in unplaced if not job.preemptible)
         self._serve(sorted((job for job in entitled if job.job_id in owed), key=_hardest_to_place))
         self._serve(self._order([job for job in entitled if job.job_id not in owed], self.known_block))
         self.allocator.open_to_borrowers()
+        self._keep_room(job for job in unplaced if job.preemptible)
         self._serve(self._order([job for job in jobs if job.preemptible], self.known_block))
 
     def known_block(self, job: Waiting) -> Block | None:
@@ -116,8 +121,34 @@ class Round:
                 self.decision.resizes.append(Resize(job.job_id, group.name, group.replicas, reason))
             elif job.job_id not in self._growing:
                 self._growing[job.job_id] = job, group
-                one = replace(job.demand, groups=(group._replace(replicas=1),))
-                yield replace(Waiting(**job.facts()), demand=one)
+                yield _one_replica(job, group)
+
+    def _keep_room(self, jobs: Iterable[Holding]) -> None:
+        """Pods that are granted but not bound yet are in the quota, but not on the nodes."""
+        ledger = self.allocator.ledger
+        for job in jobs:
+            for group in job.demand.groups if ledger.places_pods and job.job_id in ledger.tenants else ():
+                ask = self.allocator.ask(_one_replica(job, group), job.pool)._replace(
+                    end=job.ends_by, accounts=[]
+                )
+                for _ in range(job.unplaced.get(group.name, 0)):
+                    outcome = self.allocator.allocate(ask)
+                    if isinstance(outcome, Block) and outcome.cause is not Cause.ROOM_COMING:
+                        break
+
+    def _growth_allowed(self, job: Holding, group: Group) -> int:
+        """Growing needs no approval, so it must stop where a new job would need one."""
+        wanted, quota = group.replicas - job.replicas(group), self.vcs[job.vc].user_quota
+        if quota is None or job.preemptible or not group.each.gpu:
+            return wanted
+        owner = (job.user, vc_key(job.vc))
+        own = (
+            each for each in self._holding if not each.preemptible and (each.user, vc_key(each.vc)) == owner
+        )
+        spare = quota - sum(each.charge.gpu for each in own) - self._grown[owner]
+        allowed = max(min(wanted, spare // group.each.gpu), 0)
+        self._grown[owner] += allowed * group.each.gpu
+        return allowed
 
     def _grow(self, replica: Waiting) -> None:
         job, group = self._growing[replica.job_id]
@@ -125,12 +156,8 @@ class Round:
         if job.job_id not in ledger.tenants:  # it has just had to make way
             return
         ask = self.allocator.ask(replica, job.pool)._replace(end=job.ends_by)
-        # Replicas that are granted but not bound yet are in the quota, but not on the nodes.
-        unbound = job.replicas(group) - len(job.nodes.get(group.name, ())) if ledger.places_pods else 0
-        for _ in range(unbound):
-            self.allocator.allocate(ask._replace(accounts=[]))
         added: list[str] = []
-        for _ in range(group.replicas - job.replicas(group)):
+        for _ in range(self._growth_allowed(job, group)):
             outcome = self.allocator.allocate(ask)
             if not isinstance(outcome, Block):
                 added.append(outcome[0][0].node.name)
@@ -141,6 +168,11 @@ class Round:
             reason = f"scaled up to {replicas} of {group.replicas} replicas"
             nodes = tuple(added) if group.pinned and ledger.places_pods else ()
             decision.resizes.append(Resize(job.job_id, group.name, replicas, reason, nodes=nodes))
+
+
+def _one_replica(job: Holding, group: Group) -> Waiting:
+    demand = replace(job.demand, groups=(group._replace(replicas=1),))
+    return replace(Waiting(**job.facts()), demand=demand)
 
 
 def _hardest_to_place(job: Waiting) -> tuple[int, int, str]:

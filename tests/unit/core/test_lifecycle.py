@@ -161,3 +161,14 @@ def test_stored_progress_of_this_release_reads_back():
     progress = Progress.from_json(stored)
     assert (progress.pool_selector, progress.roles[0].requests.gpu) == ((("sku", ""),), 2)
     assert Progress.from_json(progress.to_json()) == progress
+
+
+def test_breaking_the_parameters_does_not_escape_the_time_limit():
+    job = replace(launched(61, maxTimeSec=60, preemptionAllowed=True), spec=None, problem="resourcegpu: no")
+    assert (after(job, a_pod()).status, job.preemptible) == ("killing", True)
+
+
+def test_a_launch_that_never_succeeds_gives_its_room_back():
+    job = moves.progressed(launched(), created_at=None)
+    assert (after(job, now=NOW + 1700).status, after(job, now=NOW + 1700).retries) == ("queued", 0)
+    assert kinds(decide(job, a_pod(), now=NOW + 1700)) == ["Launch"]

@@ -1,0 +1,82 @@
+"""What the scheduler makes of the daemon's own view of jobs and pods."""
+
+from dataclasses import replace
+
+from jobmanager.lifecycle import moves
+from jobmanager.loop.queue import Queue
+from jobmanager.model.cluster import Node
+from jobmanager.model.resources import Resources
+from jobmanager.model.vc import parse_vc
+from jobmanager.scheduling.scheduler import schedule
+from tests.unit.core.builders import CONFIG, NOW, a_job, a_pod, a_spec, launched
+
+SERVING = {"jobtrainingtype": "InferenceJob"}
+ONE_GPU = Resources(1, 1000, 0)
+
+
+def decision(holder, pods, *waiting, metadata="{}"):
+    """On two nodes of four GPUs."""
+    queue, size = Queue(CONFIG), Resources(4, 64000, 2**40)
+    nodes = {name: Node(name=name, labels={"worker": "active"}, allocatable=size) for name in ("n1", "n2")}
+    queue.set_vcs([parse_vc({"vcName": "vc", "resourceQuota": '{"gpu": {"": 8}}', "metadata": metadata})])
+    queue.set_job(holder.id, holder, pods, NOW)
+    for job in waiting:
+        queue.set_job(job.id, replace(job), (), NOW)
+    queue.touch_nodes(nodes)
+    queue.recount(nodes, {name: {pod.name: pod for pod in pods if pod.node == name} for name in nodes})
+    return schedule(queue.snapshot({}), CONFIG.manager.scheduling, NOW)
+
+
+def unpinned(job):
+    return moves.progressed(job, roles=tuple(replace(role, nodes=()) for role in job.progress.roles))
+
+
+def workers(names, **facts):
+    """Alternating between the nodes."""
+    on_nodes = enumerate(names)
+    return [
+        a_pod(name, role="worker", node=f"n{1 + at % 2}", requests=ONE_GPU, **facts) for at, name in on_nodes
+    ]
+
+
+def other(**params):
+    return replace(a_job(**params), id="other")
+
+
+def test_replicas_that_are_not_bound_yet_keep_their_room():
+    borrower = other(resourcegpu=4, preemptionAllowed=True)
+    assert decision(launched(5, **SERVING, resourcegpu=8), [], borrower).admissions == []
+    assert len(decision(launched(5, **SERVING, resourcegpu=2), [], borrower).admissions) == 1
+
+
+def test_a_job_that_has_shrunk_is_not_shrunk_again_while_its_replicas_leave():
+    job = launched(5, **SERVING, resourcegpu=8, preemptionAllowed=True)
+    pods, owner = workers([f"r{number}" for number in range(8)], replica=True), other(resourcegpu=4)
+    [resize] = decision(job, pods, owner).resizes
+    shrunk = moves.resize(job, "worker", resize.replicas, (), "", "other").after
+    shrunk = moves.progressed(shrunk, leaving=tuple(pod.name for pod in pods if pod.node in resize.vacate))
+    assert (resize.replicas, decision(shrunk, pods, owner).resizes) == (4, [])
+
+
+def test_scaling_up_stops_at_the_users_quota():
+    job = replace(launched(5, **SERVING, resourcegpu=1), spec=a_spec(**SERVING, resourcegpu=8))
+    [resize] = decision(job, workers(["r0"], replica=True), metadata='{"user_quota": 3}').resizes
+    assert resize.replicas == 3
+
+
+def ray(**params):
+    job = unpinned(launched(5, jobtrainingtype="RayJob", numWorkers=8, resourcegpu=1, **params))
+    [role] = (role for role in job.progress.roles if role.name == "worker")
+    return job, workers(role.pod_names("j"))
+
+
+def test_a_lost_worker_keeps_its_room():
+    job, pods = ray()
+    assert decision(job, pods[1:], other(resourcegpu=1, preemptionAllowed=True)).admissions == []
+
+
+def test_named_workers_shrink_once():
+    (job, pods), owner = ray(preemptionAllowed=True), other(resourcegpu=4)
+    [resize] = decision(job, pods, owner).resizes
+    again = decision(moves.resize(job, "worker", resize.replicas, (), "", "other").after, pods, owner)
+    assert (again.resizes, again.preemptions) == ([], [])
