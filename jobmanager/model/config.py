@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from marshmallow import fields
-
 from jobmanager.model.frameworks import Frameworks
 from jobmanager.model.mounts import Mount, as_absolute_path
 from jobmanager.model.operations import Operations
@@ -17,7 +15,7 @@ from jobmanager.model.params import (
     Pairs,
     pairs,
 )
-from jobmanager.model.policy import Policy, PolicySchema
+from jobmanager.model.policy import Policy
 from jobmanager.model.schema import (
     DNS_LABEL,
     Many,
@@ -148,7 +146,7 @@ class Manager(Operations):
     templates: Templates = key("templates", nested(Templates), Templates())
     recovery: Recovery = key("recovery", nested(Recovery), Recovery())
     api: Api = key("api", nested(Api), Api())
-    scheduling: Policy = key("scheduling", fields.Nested(PolicySchema), Policy())
+    scheduling: Policy = key("scheduling", nested(Policy), Policy())
 
 
 @dataclass(frozen=True, kw_only=True)
