@@ -172,7 +172,7 @@ job-manager:
     # schedulerName: volcano
     ## The node label that names a rack. A job's pods stay in one rack where they fit.
     rackLabel: rack
-    ## The most GPUs that one user may hold across all VCs, and exceptions to it; null for no limit.
+    ## The most GPUs that one user may hold across all VCs, and exceptions to it: a number or `unlimited`.
     # userGpuLimit: 16
     # userGpuLimits:
     #   alice@example.com: 64

@@ -2,7 +2,8 @@
 
 import pytest
 
-from jobmanager.model.policy import Policy, PolicySchema
+from jobmanager.model.policy import Policy
+from jobmanager.model.schema import load
 from jobmanager.model.vc import Vc
 from jobmanager.scheduling.usage import Usage
 from tests.unit.scheduling.world import HOUR, NOW, World, demand, job, vc
@@ -50,7 +51,7 @@ def test_a_stopping_job_still_counts_against_quota():
 
 def test_a_user_limit_counts_every_pod_and_has_overrides():
     world = World(4)
-    world.policy = PolicySchema().load({"userGpuLimit": "7", "userGpuLimits": {"Bob": None}})
+    world.policy = load(Policy, {"userGpuLimit": "7", "userGpuLimits": {"Bob": "Unlimited"}})
     gang = demand(2, pods=2)
     world.submit(*(job(f"{user}{index}", gang, user=user) for user in ("alice", "bob") for index in (1, 2)))
     assert sorted(world.started()) == ["alice1", "bob1", "bob2"]
