@@ -31,15 +31,6 @@ READ_ONLY_AT_START = {
 Versions = dict[Path, tuple[int, ...]]
 
 
-def load_strictly(path: Path) -> tuple[Config, list[str]]:
-    """An unknown key in our own section is refused: a misspelt limit would otherwise not apply."""
-    config, warnings = load_config(path)
-    # DLWorkspace's keys for sending mail are no mistake, though we send none.
-    if ours := [each for each in warnings if " job-manager." in each.lower() and ".smtp-" not in each]:
-        raise Invalid(f"{path}: {'; '.join(ours)}")
-    return config, warnings
-
-
 class Reloader:
     def __init__(self, daemon: Daemon, path: Path) -> None:
         self._daemon, self._path = daemon, path
@@ -66,7 +57,7 @@ class Reloader:
     def _reload(self) -> None:
         self._tried = self._versions()
         try:
-            config, warnings = load_strictly(self._path)
+            config, warnings = load_config(self._path)
             if self._templates != config.manager.templates.directory:
                 self._templates = config.manager.templates.directory
                 self._tried = self._versions()

@@ -155,7 +155,6 @@ def test_maintenance_lets_running_jobs_drain(site):
     ("old", "new", "complaint"),
     [
         ("backoffSeconds: 0.1", "backoffSeconds: soon", "recovery.backoffSeconds: 'soon' is not a number"),
-        ("backoffSeconds", "backofSeconds", "did you mean backoffSeconds?"),
         ("namespace: t", "namespace: u", "a change to job-manager.namespace needs a restart"),
     ],
 )

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from jobmanager.cli.run import run
 from jobmanager.lifecycle.plan import Write
 from jobmanager.loop.journal import Outages
 from jobmanager.model.cluster import Pod
@@ -16,7 +18,8 @@ from jobmanager.operations.events import MAX_BACKLOG, Events
 from jobmanager.operations.health import Health
 from jobmanager.operations.idle import idle_gpus
 from jobmanager.operations.notifier import limit_warnings
-from jobmanager.operations.reload import READ_ONLY_AT_START, load_strictly
+from jobmanager.operations.reload import READ_ONLY_AT_START
+from jobmanager.settings import load_config
 
 MANUAL = (Path(__file__).parents[2] / "docs/operating.md").read_text()
 
@@ -26,7 +29,7 @@ def read(tmp_path):
     def with_section(manager):
         config = {"clusterId": "c", "storage-mount-path": "/s", "mysql": {"hostname": "h", "username": "u"}}
         (tmp_path / "config.yaml").write_text(yaml.safe_dump(config | {"job-manager": manager}))
-        return load_strictly(tmp_path / "config.yaml")
+        return load_config(tmp_path / "config.yaml")
 
     return with_section
 
@@ -97,11 +100,11 @@ def test_a_bad_url_is_named_but_not_shown(read, url):
     assert "s3cret" not in str(caught.value)
 
 
-def test_unknown_keys_are_refused_but_dlworkspaces_are_not(read):
-    config, warnings = read({"launcher": "python", "notifier": {"cluster": "c", "smtp-url": "mail:587"}})
-    assert config.manager.notifier.cluster == "c" and "smtp-url" in warnings[0]
-    with pytest.raises(Invalid, match="did you mean webhook-url"):
-        read({"notifier": {"webhook_url": "http://h"}})
+@pytest.mark.parametrize(("name", "status"), [("smtp-url", 0), ("webhook_url", 1)])
+def test_the_check_refuses_unknown_keys_but_not_dlworkspaces(read, tmp_path, name, status):
+    read({"launcher": "python", "notifier": {name: "http://h"}})
+    done = CliRunner().invoke(run, ["--check-config", "--config", str(tmp_path / "config.yaml")])
+    assert done.exit_code == status and f"job-manager.notifier.{name} is not known" in done.output
 
 
 def test_the_manual_is_in_step(read):
