@@ -14,9 +14,8 @@ from jobmanager.cli.common import config_option, note
 from jobmanager.loop.daemon import Daemon
 from jobmanager.loop.journal import start_logging
 from jobmanager.manifests import Renderer
-from jobmanager.model.config import Config
 from jobmanager.model.errors import Outage
-from jobmanager.operations.reload import Reloader
+from jobmanager.operations.reload import Reloader, load_strictly
 from jobmanager.settings import load_config
 from jobmanager.store.migrations import pending_steps
 
@@ -30,11 +29,11 @@ log = logging.getLogger(__name__)
 def run(config_file: Path, dry_run: bool, check_config: bool) -> None:
     """Run the daemon. SIGHUP reloads the config. SIGTERM stops it, and leaves jobs running."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    config, warnings = load_config(config_file)
+    config, warnings = (load_strictly if check_config else load_config)(config_file)
     for warning in warnings:
         note(f"Warning: {warning}")
     if check_config:
-        _check(config, warnings)
+        Renderer(config)
         return
     start_logging(config.manager.log_format)
     signal.signal(signal.SIGTERM, lambda *_: click.get_current_context().exit(0))
@@ -50,13 +49,6 @@ def run(config_file: Path, dry_run: bool, check_config: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())
     daemon.run()
-
-
-def _check(config: Config, warnings: list[str]) -> None:
-    Renderer(config)
-    # DLWorkspace's keys for sending mail are no mistake, though we send none.
-    if any(" job-manager." in warning.lower() and ".smtp-" not in warning for warning in warnings):
-        raise click.ClickException("correct or remove the unknown keys under job-manager")
 
 
 def _require_schema(daemon: Daemon) -> None:

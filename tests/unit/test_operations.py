@@ -7,7 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from jobmanager.cli.run import run
+from jobmanager.cli import main
 from jobmanager.lifecycle.plan import Write
 from jobmanager.loop.journal import Outages
 from jobmanager.model.cluster import Pod
@@ -103,7 +103,7 @@ def test_a_bad_url_is_named_but_not_shown(read, url):
 @pytest.mark.parametrize(("name", "status"), [("smtp-url", 0), ("webhook_url", 1)])
 def test_the_check_refuses_unknown_keys_but_not_dlworkspaces(read, tmp_path, name, status):
     read({"launcher": "python", "notifier": {name: "http://h"}})
-    done = CliRunner().invoke(run, ["--check-config", "--config", str(tmp_path / "config.yaml")])
+    done = CliRunner().invoke(main, ["run", "--check-config", "--config", str(tmp_path / "config.yaml")])
     assert done.exit_code == status and f"job-manager.notifier.{name} is not known" in done.output
 
 
