@@ -44,6 +44,8 @@ SUMMARY_EVERY = 60.0
 LONGEST_BACKOFF = 2.0
 # A sweep looks at all of its trials, so it lets their changes gather.
 SWEEP_LAG = 0.25
+# A leader that has not seen the cluster for this long makes way for a standby that may.
+BLIND_SECONDS = 5.0
 AFTER_A_BUG = 10.0
 SHUTDOWN_WAIT = 5.0
 
@@ -63,7 +65,7 @@ class Daemon:
         self._rehearsal = Rehearsal() if dry_run else None
         self.outages = journal.Outages()
         self._steady_since = 0.0
-        self._poll_at = 0.0
+        self._poll_at = self._cluster_seen_at = 0.0
         self._summary_at = time.monotonic() + SUMMARY_EVERY
         # The jobs to decide on, and the rows to read again.
         self._dirty: set[str] = set()
@@ -169,14 +171,17 @@ class Daemon:
         if broken := next(filter(None, self.cache.stale.values()), None):
             self.outages.note(Outage(SERVICE, broken.removeprefix(f"{SERVICE} is unavailable: ")))
             self._steady_since = self.lease.now()
+        elif not self.cache.stale:
+            self._cluster_seen_at = time.monotonic()
 
     def _observe_rows(self) -> None:
         self._reread.update(job.row_id for job in self._flights.collect())
         if time.monotonic() >= self._poll_at:
             self._poll_at = time.monotonic() + POLL_EVERY
             # Only once all is loaded, so that a slow start keeps no ready standby from leading.
-            loaded = self.leading or (self._feed.caught_up and not self.cache.stale)
-            self.lease.keep(compete=loaded and not self._rehearsal)
+            loaded = self._feed.caught_up and not self.cache.stale
+            sighted = time.monotonic() - self._cluster_seen_at < BLIND_SECONDS
+            self.lease.keep(compete=(sighted if self.leading else loaded) and not self._rehearsal)
             self._feed.poll(self.lease.now())
         for job_id, job in self._feed.take(self.jobs, self._reread).items():
             # A plan that has started goes on; its row is read again when it ends.
@@ -225,7 +230,7 @@ class Daemon:
             self._actor.logs.rounds.clear()
             self._endpoints.rounds.clear()
             if not leading:
-                log.warning("no longer leading; the lease is with %s", self.lease.holder)
+                log.warning("no longer leading; the lease was last held by %s", self.lease.holder)
             elif not self._rehearsal:
                 log.info("leading, with %d active jobs and %d nodes", len(self.jobs), len(self.cache.nodes))
         return leading and not self.cache.stale
