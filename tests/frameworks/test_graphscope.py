@@ -17,6 +17,7 @@ session = graphscope.session(addr=os.environ["GRAPHSCOPE_ADDRESS"])
 graph = session.g().add_vertices("/job/towns.csv", "town").add_edges("/job/roads.csv", "road")
 {}
 session.close()
+os._exit(0)  # The learning engine's client can corrupt the heap while Python exits.
 END
 """
 GREMLIN = """

@@ -60,4 +60,4 @@ def test_a_collective_runs_from_its_package(site, launcher):
     job = site.submit(**params(mode="collective", package="package", cmd=f"python3 {launcher} reduce.py"))
     site.wait(job, "finished", seconds=120)
     for index in (0, 1):
-        assert re.search(r"rank \d of 2 sum 3.0", output(site, job, f"trainer{index}"))
+        assert re.findall(r"rank (\d) of 2 sum 3.0", output(site, job, f"trainer{index}")) == [str(index)]
