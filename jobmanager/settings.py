@@ -12,7 +12,7 @@ import yaml
 from marshmallow import fields
 
 from jobmanager.model.config import Config
-from jobmanager.model.schema import Invalid, Many, Named, load, schema_of
+from jobmanager.model.schema import Invalid, Many, Named, Record, load, schema_of
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_VALUES = 200_000
@@ -95,7 +95,7 @@ class _Builder:
 def load_config(path: Path) -> tuple[Config, list[str]]:
     """The config, and warnings about keys that look misspelt. Raises Invalid."""
     document = _without_unset(read_document(path))
-    warnings = list(_strange_keys(document, fields.Nested(schema_of(Config)), ""))
+    warnings = list(_strange_keys(document, schema_of(Config), ""))
     try:
         config = load(Config, document)
     except Invalid as error:
@@ -124,12 +124,8 @@ def _strange_keys(value: Any, field: fields.Field[Any], path: str) -> Iterator[s
     elif isinstance(field, Named) and isinstance(value, Mapping):
         for name, item in value.items():
             yield from _strange_keys(item, field.inner, f"{path}{name}.")
-    elif isinstance(field, fields.Nested) and isinstance(value, Mapping):
-        known = {
-            str(name).lower(): inner
-            for inner in field.schema.fields.values()
-            for name in (inner.data_key, *inner.metadata.get("aliases", ()))
-        }
+    elif isinstance(field, Record) and isinstance(value, Mapping):
+        known = {written: inner for written, (_, inner) in field.by_lower_key.items()}
         for name, item in value.items():
             if inner := known.get(name.lower()):
                 yield from _strange_keys(item, inner, f"{path}{name}.")

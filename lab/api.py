@@ -24,9 +24,7 @@ UNAVAILABLE = (ApiError, urllib3.exceptions.HTTPError)
 class Api:
     def __init__(self, kubeconfig: str | Path) -> None:
         settings: Any = client.Configuration()
-        config.load_kube_config(  # type: ignore[no-untyped-call]
-            str(kubeconfig), client_configuration=settings, persist_config=False
-        )
+        config.load_kube_config(str(kubeconfig), client_configuration=settings, persist_config=False)
         self._host = settings.host
         self._headers = {auth["key"]: auth["value"] for auth in settings.auth_settings().values()}
         self._pool = urllib3.PoolManager(

@@ -11,7 +11,7 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_load, pre_load
+from marshmallow import ValidationError, fields
 
 T = TypeVar("T")
 
@@ -27,7 +27,6 @@ def key(name: str, field: fields.Field[Any], default: Any = dataclasses.MISSING,
     """A dataclass attribute that `field` reads from `name`. Without a default it is required."""
     field.data_key = name
     field.required = default is dataclasses.MISSING
-    field.error_messages["required"] = "is required"
     field.metadata = {**field.metadata, "help": help}
     shown = not field.metadata.get("secret")
     if isinstance(default, dict):
@@ -35,41 +34,48 @@ def key(name: str, field: fields.Field[Any], default: Any = dataclasses.MISSING,
     return dataclasses.field(default=default, repr=shown, metadata={"field": field})
 
 
-def schema_of(record: type[Any]) -> Schema:
-    declared = {each.name: each.metadata["field"] for each in dataclasses.fields(record)}
-    by_lower_name = {
-        name.lower(): field
-        for field in declared.values()
-        for name in (field.data_key, *field.metadata.get("aliases", ()))
-    }
+class Record(fields.Field[Any]):
+    """A mapping, read into a dataclass. Unlike a Schema it costs nothing for the keys that are absent."""
 
-    class RecordSchema(Schema):
-        @pre_load
-        def tidy(self, data: Any, **_: Any) -> dict[str, Any]:
-            if not isinstance(data, Mapping):
-                raise ValidationError("must be a mapping of names to values")
-            tidied: dict[str, Any] = {}
-            for name, value in data.items():
-                field = by_lower_name.get(str(name).lower())
-                if field is None or value is None or (value in ("", []) and not field.metadata.get("blank")):
-                    continue
-                if tidied.setdefault(field.data_key, value) != value:
-                    raise ValidationError(f"is given twice, also as {name!r}", field.data_key)
-            return tidied
+    def __init__(self, record: type[Any]) -> None:
+        super().__init__()
+        self.record = record
+        self.fields = {each.name: each.metadata["field"] for each in dataclasses.fields(record)}
+        self._required = [name for name, field in self.fields.items() if field.required]
+        self.by_lower_key = {
+            written.lower(): (name, field)
+            for name, field in self.fields.items()
+            for written in (field.data_key, *field.metadata.get("aliases", ()))
+        }
 
-        @post_load
-        def build(self, data: dict[str, Any], **_: Any) -> Any:
-            return record(**data)
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        if not isinstance(value, Mapping):
+            raise ValidationError("must be a mapping of names to values")
+        values: dict[str, Any] = {}
+        errors: dict[str, Any] = {}
+        for written, given in value.items():
+            name, field = self.by_lower_key.get(str(written).lower(), ("", None))
+            if field is None or given is None or (given in ("", []) and not field.metadata.get("blank")):
+                continue
+            try:
+                if values.setdefault(name, read := field.deserialize(given)) != read:
+                    raise ValidationError(f"is given twice, also as {written!r}")
+            except ValidationError as error:
+                errors[field.data_key] = error.messages
+        for name in self._required:
+            if name not in values:
+                errors.setdefault(self.fields[name].data_key, ["is required"])
+        if errors:
+            raise ValidationError(errors)
+        return self.record(**values)
 
-    return RecordSchema.from_dict(declared, name=record.__name__)(unknown=EXCLUDE)
 
-
-_cached_schema: Callable[[Any], Schema] = cache(schema_of)
+schema_of: Callable[[Any], Record] = cache(Record)
 
 
 def load(record: type[T], data: Any) -> T:
     try:
-        return cast(T, _cached_schema(record).load(data))
+        return cast(T, schema_of(record).deserialize({} if data is None else data))
     except ValidationError as error:
         raise Invalid("; ".join(list(_complaints(error.messages))[:5])) from None
 
@@ -82,7 +88,7 @@ def _complaints(messages: Any, path: str = "") -> Iterator[str]:
         if isinstance(name, int):
             yield from _complaints(inner, f"{path}[{name}]")
         else:
-            yield from _complaints(inner, path if name == "_schema" else f"{path}.{name}".lstrip("."))
+            yield from _complaints(inner, f"{path}.{name}".lstrip("."))
 
 
 class Read(fields.Field[Any]):
@@ -186,8 +192,8 @@ def flag() -> fields.Boolean:
     return fields.Boolean(error_messages={"invalid": "must be true or false"})
 
 
-def nested(record: type[Any]) -> fields.Nested:
-    return fields.Nested(schema_of(record))
+def nested(record: type[Any]) -> Record:
+    return Record(record)
 
 
 class Many(fields.Field[tuple[Any, ...]]):

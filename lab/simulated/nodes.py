@@ -55,7 +55,7 @@ class SimulatedNodes:
         self.stop_delay = stop_delay
         self.on_start = on_start
         self._api = Api(kubeconfig)
-        _, context = list_kube_config_contexts(str(kubeconfig))  # type: ignore[no-untyped-call]
+        _, context = list_kube_config_contexts(str(kubeconfig))
         self._monitored = context["name"] != UNMONITORED_CONTEXT
         self._count = count
         self._labels = dict(labels or {})

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from marshmallow import fields
 
 from jobmanager.cli import COMMANDS
 from jobmanager.cli.jobfile import Header
 from jobmanager.model.config import Config
 from jobmanager.model.mounts import Mount
 from jobmanager.model.params import Blobfuse, ImagePull, Params
-from jobmanager.model.schema import Many, Named, load, schema_of
+from jobmanager.model.schema import Many, Named, Record, load, schema_of
 from jobmanager.model.sweep import Sweep
 from jobmanager.settings import load_config
 from jobmanager.workloads import WORKLOADS
@@ -59,10 +58,10 @@ def keys_missing_from(values, field, path=""):
     elif isinstance(field, Named):
         inner = [item for value in values for item in value.values()]
         yield from keys_missing_from(inner, field.inner, f"{path}NAME.")
-    elif isinstance(field, fields.Nested) and type(field.schema).__name__ not in SHOWN_IN_PART:
-        for inner in field.schema.fields.values():
+    elif isinstance(field, Record) and field.record.__name__ not in SHOWN_IN_PART:
+        for inner in field.fields.values():
             given = [value[inner.data_key] for value in values if inner.data_key in value]
-            if given or isinstance(inner, fields.Nested):
+            if given or isinstance(inner, Record):
                 yield from keys_missing_from(given, inner, f"{path}{inner.data_key}.")
             else:
                 yield path + inner.data_key
@@ -74,7 +73,7 @@ def with_examples_switched_on():
 
 def test_the_example_config_has_every_key():
     document = yaml.safe_load(with_examples_switched_on())
-    missing = list(keys_missing_from([document], fields.Nested(schema_of(Config))))
+    missing = list(keys_missing_from([document], schema_of(Config)))
     assert not missing, f"explain these in {EXAMPLE.name}: `## prose`, then the default or a `# key: example`"
 
 

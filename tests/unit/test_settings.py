@@ -72,7 +72,7 @@ def test_warns_of_a_misspelt_key(write, extra, warning):
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 REFUSED = {
-    "empty": ("", "must be a mapping"),
+    "empty": ("", "clusterId: is required"),
     "a missing key": (LEAST.replace("  hostname: db\n", ""), "mysql.hostname: is required"),
     "out of range": (LEAST + "  port: 70000", "mysql.port: must be from 1 to 65535"),
     "given twice": (LEAST + "clusterId: d", "line 6: clusterId is given twice"),
