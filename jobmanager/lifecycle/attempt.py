@@ -7,6 +7,7 @@ from jobmanager.lifecycle.causes import Blame, Cause, Finding
 from jobmanager.lifecycle.endpoints import tend
 from jobmanager.lifecycle.evidence import examine, succeeded
 from jobmanager.lifecycle.plan import ConfirmGone, KeepLogs, Observed, Plan, Write, pods_among
+from jobmanager.lifecycle.shortfalls import shortfalls
 from jobmanager.lifecycle.teardown import tear_down
 from jobmanager.model.cluster import Owned, Pod
 from jobmanager.model.config import Recovery
@@ -16,7 +17,6 @@ from jobmanager.model.roles import OnLoss, Role
 # How long a new pod may take to reach the cache before we ask after it.
 CACHE_LAG = 2.0
 DEBUG_HOLD = 60.0
-CRASH_LOOP = 3
 
 
 class Judge:
@@ -207,41 +207,11 @@ class Judge:
         self.plan.endpoints = endpoints.wanted
         news += endpoints.news
         started = moves.iso(job.progress.started_at or 0)
-        notes = (
-            [each.message for each in findings.values()][:3] + self._shortfalls() + endpoints.complaints[:3]
-        )
+        notes = [each.message for each in findings.values()][:3]
+        notes += shortfalls(job, self.all_pods) + endpoints.complaints[:3]
         notes += [self.seen.advice] if self.seen.advice else []
         detail = ({"startedAt": started, "message": "\n".join([f"started at: {started}", *notes])},)
         return replace(job, status=Status.RUNNING, detail=detail, endpoints=endpoints.column)
-
-    def _shortfalls(self) -> list[str]:
-        """What a running job lacks, in words for its owner."""
-        if self.job.spec is None:
-            return (
-                [] if self.progress.adopted else [f"its changed parameters are ignored: {self.job.problem}"]
-            )
-        asked = {role.name: role.count for role in self.job.spec.roles}
-        reason = (
-            f"gave room to job {self.progress.preempted_for}"
-            if self.progress.preempted_for
-            else "waits for room or quota"
-        )
-        notes = [
-            f"has {role.count} of the {asked[role.name]} {role.name} replicas asked for: it {reason}"
-            for role in self.progress.roles
-            if role.minimum is not None and role.count < asked.get(role.name, 0)
-        ]
-        for pod in sorted(
-            (pod for pod in self.all_pods if not pod.ready and not pod.stopped), key=lambda pod: pod.name
-        ):
-            if (ended := pod.exit or pod.last_exit) and pod.restarts >= CRASH_LOOP - 1:
-                return [
-                    *notes,
-                    f"replica {pod.name} is in a crash loop; it last exited with code {ended.code}",
-                ]
-            if (notice := pod.unschedulable or pod.waiting) and not pod.restarts:
-                return [*notes, f"pod {pod.name} cannot start: {notice.reason}: {notice.message}"]
-        return notes
 
     def _keep_up(self, mendable: dict[str, Finding], resting: bool) -> None:
         plan, seen = self.plan, self.seen
