@@ -16,6 +16,7 @@ from jobmanager.model.config import Config
 from jobmanager.model.job import Job
 from jobmanager.model.mounts import Mount, is_within
 from jobmanager.model.roles import Spec
+from jobmanager.model.vc import vc_key
 
 # The pod's own mounts. Nothing may be mounted at or below them.
 RESERVED = ("/jobmanager", "/jobmanager-peers", "/dlts-runtime", "/dev/shm", "/dev/termination-log")
@@ -54,7 +55,7 @@ class Storage:
 def storage_of(config: Config, job: Job, spec: Spec, pod_name: str) -> Storage:
     storage = Storage(home=f"/home/{job.alias}")
     _add_share(storage, config, job, spec)
-    system = [mount for mount in config.system_mounts if mount.vc.lower() in ("", job.vc.lower())]
+    system = [mount for mount in config.system_mounts if vc_key(mount.vc) in ("", vc_key(job.vc))]
     storage.add_all([*system, *(config.infiniband_mounts if spec.peers else ()), *spec.mounts], job.alias)
     roots = config.permissions_of(job.vc).host_paths
     storage.add_all((_under_root(mount, roots) for mount in spec.params.mounts), job.alias)
@@ -71,7 +72,7 @@ def storage_of(config: Config, job: Job, spec: Spec, pod_name: str) -> Storage:
 def _add_share(storage: Storage, config: Config, job: Job, spec: Spec) -> None:
     params, roots = spec.params, [f"work/{root}" for root in names.storage_roots(job.user)]
     places = {"/job": f"work/{params.job_path}"}
-    if job.vc.lower() not in map(str.lower, config.vcs_without_shared_storage):
+    if vc_key(job.vc) not in map(vc_key, config.vcs_without_shared_storage):
         places[storage.home] = f"work/{job.alias}"
         places["/work"] = f"work/{params.work_path}"
         places["/data"] = _join("storage", params.data_path)

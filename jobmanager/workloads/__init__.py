@@ -11,6 +11,7 @@ from jobmanager.model.params import MAX_GPUS_PER_POD, Pairs, Params
 from jobmanager.model.roles import Spec
 from jobmanager.model.schema import DNS_LABEL, Invalid, load, shown
 from jobmanager.model.sweep import Sweep
+from jobmanager.model.vc import vc_key
 from jobmanager.workloads import distributed, graphscope, inference, paddle, ray, regular
 from jobmanager.workloads.permissions import refusals
 from jobmanager.workloads.workload import Workload
@@ -72,6 +73,6 @@ def forbidden(spec: Spec, user: str, vc: str, config: Config) -> str | None:
 def _node_selector(params: Params, vc: str, config: Config) -> Pairs:
     operators = dict(config.manager.pods.node_selector)
     if config.vcs_with_own_nodes is not None:
-        owners = {name.lower(): name for name, has_nodes in config.vcs_with_own_nodes.items() if has_nodes}
-        operators["vc"] = label_value(owners.get(vc.lower(), "default"))
+        owners = {vc_key(name): name for name, has_nodes in config.vcs_with_own_nodes.items() if has_nodes}
+        operators["vc"] = label_value(owners.get(vc_key(vc), "default"))
     return tuple(sorted((dict(params.node_selector) | operators).items()))
