@@ -12,7 +12,7 @@ update, vc_rows, create, delete = DataHandler.update, DataHandler.vc_rows, Clust
 # What is written in the place of what, by the job's number.
 WRONG_STATUS = {
     0: {Status.FINISHED: Status.QUEUED},
-    1: {Status.KILLED: Status.FINISHED, Status.FINISHED: Status.FAILED},
+    1: {Status.FINISHED: Status.FAILED},
 }
 STUCK, LEAKING, TWINNED = 2, 3, 4
 
@@ -22,7 +22,9 @@ def lot(job_id):
 
 
 def update_wrongly(self, before, after, also=None):
-    if after.attempt <= 1:
+    if after.status is Status.KILLED:
+        after = replace(after, status=Status.FINISHED)
+    elif after.attempt <= 1:
         after = replace(after, status=WRONG_STATUS.get(lot(after.id), {}).get(after.status, after.status))
     if lot(after.id) == STUCK and after.status is Status.QUEUED:
         after = replace(after, progress=replace(after.progress, not_before=2e10))

@@ -47,8 +47,10 @@ class Replica:
 
 
 class Faults:
-    def __init__(self, site, replicas, kubelet, seed, targets):
+    def __init__(self, site, replicas, kubelet, seed, seconds, targets):
         self._site, self._replicas, self._kubelet = site, replicas, kubelet
+        # A short run must still meet several faults of each target.
+        self._longest_calm = seconds / 8
         self._over, self._pool, self.counts = threading.Event(), ThreadPoolExecutor(), Counter()
         daemons = [self.leader_killed, self.leader_terminated, self.leader_frozen]
         daemons += [self.leader_cut_off_from_mysql, self.leader_cut_off_from_the_api_server]
@@ -72,7 +74,7 @@ class Faults:
     def _strike(self, random, menu, calm):
         while True:
             for fault in random.sample(menu, len(menu)):
-                if self._over.wait(calm * random.uniform(0.3, 1.2)):
+                if self._over.wait(min(calm, self._longest_calm) * random.uniform(0.3, 1.2)):
                     return
                 self.counts[f"faults: {fault.__name__.replace('_', ' ')}"] += 1
                 fault(random)

@@ -40,7 +40,9 @@ def soak(directory, jobs, seconds, seed, spare=(), patience=90.0, broken=False):
         replicas = [stack.enter_context(contextlib.closing(Replica(site, program))) for _ in range(2)]
         site.until(lambda: "leading" in site.log, "a leader")
         began = time.monotonic()
-        faults = Faults(site, replicas, kubelet, seed, [each for each in TARGETS if each not in spare])
+        faults = Faults(
+            site, replicas, kubelet, seed, seconds, [each for each in TARGETS if each not in spare]
+        )
         try:
             _play_users(site, mix)
         finally:

@@ -136,3 +136,10 @@ def test_a_database_restored_from_a_backup_takes_up_the_pods_that_run(own_site):
     catch_up(site)
     assert uids(site) == before
     kill(site, retried, queued)
+
+
+def test_a_job_that_is_deleted_and_submitted_again_runs(site):
+    job = site.submit(vc="unknown")
+    site.until(lambda: site.detail(job))
+    site.sql("DELETE FROM jobs WHERE jobId = %s", job)
+    ends_unharmed(site, site.submit(job))

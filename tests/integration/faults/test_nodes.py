@@ -1,5 +1,7 @@
 """Nodes that die, fail job after job, or never let a pod go."""
 
+import json
+
 from tests.integration.faults.steps import (
     bound,
     catch_up,
@@ -100,3 +102,31 @@ def test_someone_elses_finalizer_stays_and_does_not_hold_up_a_kill(site):
     catch_up(site)
     assert site.pod(job)["metadata"]["finalizers"] == [theirs]
     site.api.request("PATCH", path, {"metadata": {"finalizers": None}})
+
+
+def test_a_pod_that_never_starts_is_given_up_and_its_job_keeps_its_place(own_site):
+    site = own_site(nodes=1, manager={"recovery": {"startTimeoutSeconds": 2, "backoffSeconds": 0}})
+    site.start()
+    site.nodes.hold = True
+    job = site.submit()
+    bound(site, job)
+    place = json.loads(site.row(job)["managerState"])["queued_at"]
+    site.until(lambda: causes(site, job))
+    site.nodes.hold = False
+    row = site.wait(job, "running")
+    assert set(causes(site, job)) == {"start-timeout"}
+    assert json.loads(row["managerState"])["queued_at"] == place
+
+
+def test_a_kill_completes_on_a_dead_node_in_spite_of_someone_elses_finalizer(own_site, gate_for):
+    site = own_site(nodes=1, manager=HASTY)
+    gate = gate_for(site)
+    gate.clock_ahead = 3600
+    site.start(env=gate.env)
+    job = running(site)
+    finalizers = ["jobmanager/outcome", "example.com/backup"]
+    site.api.request("PATCH", site.path("pods", job), {"metadata": {"finalizers": finalizers}})
+    site.nodes.set_ready(node_of(site, job), False)
+    site.set_status(job, "killing")
+    site.wait(job, "killed")
+    site.api.request("PATCH", site.path("pods", job), {"metadata": {"finalizers": None}})

@@ -12,6 +12,7 @@ from jobmanager.store.database import Database
 from jobmanager.store.feed import JobFeed
 from jobmanager.store.handler import DataHandler
 from jobmanager.store.lease import Lease
+from tests.integration.faults.proxies import status
 from tests.integration.faults.steps import (
     bound,
     catch_up,
@@ -133,3 +134,14 @@ def test_a_write_under_an_old_epoch_changes_no_row(own_site):
     DataHandler(database, new).update(job, queued)
     assert site.status(job.id) == "queued"
     database.close()
+
+
+def test_a_leader_that_cannot_see_the_cluster_makes_way(own_site, gate_for):
+    site = own_site(nodes=1)
+    gate = gate_for(site)
+    site.start(env=gate.env)
+    job, standby = running(site), stand_by(site)
+    gate.rule = lambda request: status(503, "ServiceUnavailable")
+    gate.end(site.until(lambda: gate.watches("pods"))[0])
+    logged(site, LEADS, standby)
+    ends_unharmed(site, job)
