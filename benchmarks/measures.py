@@ -132,14 +132,19 @@ def fill(rig, running, waiting):
     while len(jobs) < running:
         jobs += rig.insert(min(1000, running - len(jobs)), "full", list(USERS), resourcegpu=1)
     rig.await_count(["running"], running)
-    for _ in range(waiting // 100):
-        rig.insert(100, "full", list(USERS), resourcegpu=1)
+    for done in range(0, waiting, 500):
+        rig.insert(min(500, waiting - done), "full", list(USERS), resourcegpu=1)
     rig.await_count(["queued"], waiting)
     rig.await_quiet(15)
     return jobs
 
 
 def idle(rig, seconds):
+    def events():
+        return rig.counts()["events"]
+
+    # Kubernetes Events are sent slowly, and may still tell of what came before.
+    rig.until(lambda: events() == (time.sleep(2) or events()), "the last Events", 120)
     before, cpu = rig.counts(), rig.cpu_seconds()
     time.sleep(seconds)
     sent = rig.counts() - before

@@ -45,7 +45,7 @@ class EndpointKeeper:
         self.rounds.track(job_id, {})
         self._answers.pop(job_id, None)
 
-    def _visit(self, errand: _Errand, last_interval: float) -> float:
+    def _visit(self, errand: _Errand, waited: float) -> float:
         wanted, earlier = errand.wanted, errand.answers.get(errand.wanted.id)
         try:
             answer = self._open(errand.job, wanted)
@@ -61,7 +61,7 @@ class EndpointKeeper:
             self._on_answer(errand.job.id)
         fair_share = len(self.rounds) / RECHECKS_PER_SECOND
         if answer.obstacle:
-            return min(max(1.5 * last_interval, SHORTEST_INTERVAL), max(LONGEST_WAITING_INTERVAL, fair_share))
+            return min(max(1.5 * waited, SHORTEST_INTERVAL), max(LONGEST_WAITING_INTERVAL, fair_share))
         return max(RECHECK_INTERVAL, fair_share)
 
     def _open(self, job: Job, wanted: Wanted) -> Answer:

@@ -23,6 +23,8 @@ from jobmanager.model.logs import PodLog, Reach, portal_log
 from jobmanager.store.handler import DataHandler
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 1.0, 15.0
+# Jobs that print nothing share this much of the budget, however many they are.
+QUIET_READS_PER_SECOND = 1.5
 # Keeps a chatty job's share of MySQL's binary log near this many bytes of log text a second.
 ROW_BYTES_PER_SECOND = 10_000
 # Pods whose last lines can be followed at once. The others are read just before they are deleted.
@@ -86,7 +88,7 @@ class LogKeeper:
         book.attempt = job.attempt
         return book
 
-    def _refresh(self, printing: _Printing, last_interval: float) -> float:
+    def _refresh(self, printing: _Printing, waited: float) -> float:
         book = printing.book
         for pod in printing.pods:
             if pod.uid not in book.complete:
@@ -95,7 +97,7 @@ class LogKeeper:
         written = self._publish(book)
         if written:
             return max(2 * SHORTEST_INTERVAL, written / ROW_BYTES_PER_SECOND)
-        return min(1.5 * last_interval, LONGEST_INTERVAL)
+        return min(1.5 * waited, max(LONGEST_INTERVAL, len(self.rounds) / QUIET_READS_PER_SECOND))
 
     def _keep_one(self, book: _Book, doomed: bool, pod: Pod) -> None:
         ended = bool(pod.exit or pod.init_exit or pod.stopped)

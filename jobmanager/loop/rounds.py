@@ -27,7 +27,7 @@ class Rounds(Generic[T]):
     def __init__(
         self, name: str, visit: Callable[[T, float], float], first_after: float, threads: int
     ) -> None:
-        """`visit` is given an item and the last interval, and returns the next interval."""
+        """`visit` is given an item and the time since its last visit, and returns the time until its next."""
         self._visit, self._first_after = visit, first_after
         self._stops: dict[str, dict[str, _Stop[T]]] = {}
         self._idle: set[_Stop[T]] = set()
@@ -91,6 +91,6 @@ class Rounds(Generic[T]):
                 )
                 if stop and now >= stop.visited_at + stop.interval:
                     self._idle.remove(stop)
-                    return stop, stop.interval
+                    return stop, now - stop.visited_at
                 due = min((each.visited_at + each.interval for each in self._idle), default=None)
                 self._changed.wait(None if due is None else due - now)
