@@ -25,6 +25,8 @@ def run(running, parts, samples, churn):
         if "empty" in parts:
             yield "empty", measures.latencies(rig, samples)
             yield "empty", measures.endpoints(rig, 10)
+            yield "empty", measures.job_types(rig)
+            yield "empty", measures.takeovers(rig)
         if "loaded" not in parts:
             return
         jobs = measures.fill(rig, running, 2 * running)

@@ -1,6 +1,7 @@
 """Each function measures one thing, and returns its figures by name."""
 
 import random
+import signal
 import statistics
 import time
 
@@ -106,6 +107,42 @@ def gangs(rig, sizes):
         _kill_all(rig)
     rig.daemon.stop()
     return figures | {f"gang of {sizes[-1]}, daemon / bare": yardstick / seconds}
+
+
+def job_types(rig):
+    """What one more pod costs, from launches of two sizes."""
+    figures = {}
+    for name, size in (
+        ("RayJob", "numWorkers"),
+        ("PaddleJob", "parallelism"),
+        ("GraphScopeJob", "numWorkers"),
+    ):
+        requests = []
+        for pods in (4, 16):
+            before = rig.counts()
+            [job] = rig.insert(1, jobtrainingtype=name, **{size: pods})
+            rig.wait(job, "running")
+            rig.await_quiet(1)
+            requests.append((rig.counts() - before)["requests"])
+            _kill_all(rig)
+        figures[f"{name}, requests for each further pod"] = (requests[1] - requests[0]) / 12
+    return figures
+
+
+def takeovers(rig):
+    figures = {}
+    for how in (signal.SIGKILL, signal.SIGTERM):
+        leader = rig.daemon
+        rig.start_counted(wait_for="starts for")
+        time.sleep(3)
+        began = time.time()
+        leader.process.send_signal(how)
+        rig.until(lambda: "leading" in rig.daemon.log)
+        figures[f"{how.name} to the standby leading (s)"] = time.time() - began
+    rig.daemon.stop()
+    began = time.time()
+    rig.start_counted()
+    return figures | {"start to leading (s)": time.time() - began}
 
 
 def endpoints(rig, samples):

@@ -38,10 +38,10 @@ class Rig(Site):
                 if event["object"]["status"]["phase"] == "Succeeded":
                     self.ended.setdefault(metadata["name"], now)
 
-    def start_counted(self, **env):
+    def start_counted(self, wait_for="leading", **env):
         self._counts = self.directory / "counts.json"
         env = {"BENCH_COUNTS": str(self._counts), **env}
-        self.daemon = self.start(program=("-m", "benchmarks.counted"), env=env)
+        self.daemon = self.start(program=("-m", "benchmarks.counted"), env=env, wait_for=wait_for)
         self.process = psutil.Process(self.daemon.process.pid)
 
     def counts(self):
