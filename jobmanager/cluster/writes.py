@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from jobmanager.cluster.api import Api, Json, Refused, Unanswered, path_of
+from jobmanager.cluster.records import Reader
 from jobmanager.model import names
 from jobmanager.model.cluster import Owned
 from jobmanager.model.errors import TryAgain
@@ -97,11 +98,13 @@ class Cluster:
 
 
 def _if_same_attempt(found: Json, wanted: Json) -> Json:
-    theirs, ours = (each["metadata"].get("labels") or {} for each in (found, wanted))
-    what = f"{wanted['kind']} {wanted['metadata']['name']}"
-    if any(theirs.get(label) != ours.get(label) for label in (names.CLUSTER_LABEL, names.JOB_LABEL)):
+    kind, metadata = wanted["kind"], wanted["metadata"]
+    reader = Reader(metadata["labels"][names.CLUSTER_LABEL], metadata["namespace"])
+    (job_id, attempt), ours = reader.owner(kind, found["metadata"]), reader.owner(kind, metadata)
+    what = f"{kind} {metadata['name']}"
+    if job_id != ours[0]:
         raise Refused(409, "AlreadyExists", f"{what} exists already, and is not this job's")
-    if theirs.get(names.ATTEMPT_LABEL) != ours.get(names.ATTEMPT_LABEL):
+    if attempt != ours[1]:
         raise TryAgain(f"{what} of an earlier attempt is still there")
     return found
 

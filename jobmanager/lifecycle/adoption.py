@@ -18,8 +18,9 @@ def needs_adopting(job: Job, seen: Observed) -> bool:
     if _newest(job, seen) > job.attempt or progress.admitted_at is None or progress.recorded:
         return True
     # The operator went back to the old manager, which launched the job anew, and then returned to us.
+    # Until our own pods have been made, though, such a pod is a leftover that the cache showed late.
     attempts = {pod.attempt for pod in pods_among(seen.objects)}
-    return not progress.adopted and attempts == {None}
+    return progress.created_at is not None and not progress.adopted and attempts == {None}
 
 
 def adopt(job: Job, seen: Observed, namespace: str) -> Write:

@@ -90,7 +90,8 @@ def test_a_loss_is_confirmed_with_the_server():
 def test_leftovers_go_before_a_launch():
     job = moves.progressed(launched(), created_at=None)
     assert kinds(decide(job)) == ["Launch"]
-    assert "Launch" not in kinds(decide(job, a_pod(attempt=0)))
+    for attempt in (0, None):
+        assert kinds(decide(job, a_pod(attempt=attempt))) == ["KeepLogs", "Delete"]
 
 
 def test_a_silent_node_is_borne_for_its_time_across_restarts():
