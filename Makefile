@@ -31,14 +31,14 @@ test-servers: .venv-test/ready
 	$(TEST)/python -m lab.product_image
 	$(IN_LAB) $(MAKE) --no-print-directory in-lab
 
-# The disruptive tests restart the lab's servers, so they come last, one at a time.
+# The disruptive tests restart the lab's servers or take all of its GPUs, so they come last, one at a time.
 in-lab:
 ifdef REAL_PODS
 	$(TEST)/python -c 'import lab; assert lab.current().mode == "real", "no real pods"'
 endif
 	$(TEST)/pytest tests/integration -n 3 --dist loadfile
 	$(TEST)/pytest tests/cluster -n 2 --dist loadfile
-	$(if $(wildcard tests/disruptive),$(TEST)/pytest tests/disruptive)
+	$(TEST)/pytest tests/disruptive
 
 test-frameworks: .venv-test/ready
 	$(TEST)/python -m tests.frameworks.install

@@ -48,7 +48,8 @@ class Cache:
         namespace = None if all_namespaces else self._config.manager.namespace
         reader = Reader(label_value(self._config.cluster_id), self._config.manager.namespace)
         watch = partial(Watch, self._api, tell=self._tell)
-        about_pods = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
+        # A gang's start-up probes fail until all of its pods are up, which is no news.
+        about_pods = {"fieldSelector": "type=Warning,involvedObject.kind=Pod,reason!=Unhealthy"}
         watch("Pod", reader.pod).start()
         watch("Node", records.node).start()
         watch("Event", records.warning, namespace=namespace, selectors=about_pods).start()

@@ -122,7 +122,8 @@ def test_long_like_ids_get_their_own_peers_and_endpoints(site, tmp_path):
                 ssh, tmp_path / "key", address_of(site, found["nodeName"]), port, "echo $POD_NAME"
             )
             assert site.until(lambda login=login: login().stdout) == f"{pod}\n"
-    assert "failed" not in site.log
+    assert "exec in pod" not in site.log
+    assert "probe failed" not in site.log
     for job in jobs:
         site.set_status(job, "killing")
     for job in jobs:

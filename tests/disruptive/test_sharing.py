@@ -1,4 +1,4 @@
-"""The queue, on real pods."""
+"""The queue, on real pods. These need all of the real nodes' GPUs, so nothing may run beside them."""
 
 import pytest
 
