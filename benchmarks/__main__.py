@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks import measures
 from benchmarks.rig import GPUS_PER_NODE, Rig
 
-PARTS = ("empty", "burst", "gangs", "loaded", "history", "churn")
+PARTS = ("empty", "burst", "gangs", "settled", "loaded", "history", "churn")
 
 
 def run(running, parts, samples, churn):
@@ -27,10 +27,13 @@ def run(running, parts, samples, churn):
             yield "empty", measures.endpoints(rig, 10)
             yield "empty", measures.job_types(rig)
             yield "empty", measures.takeovers(rig)
-        if "loaded" not in parts:
+        if not {"settled", "loaded", "history", "churn"}.intersection(parts):
             return
         jobs = measures.fill(rig, running, 2 * running)
-        yield from _loaded(rig, "loaded", jobs, samples)
+        if "settled" in parts:
+            yield "loaded", measures.settled(rig, running, 30)
+        if "loaded" in parts:
+            yield from _loaded(rig, "loaded", jobs, samples)
         if "history" in parts:
             yield "with history", measures.history(rig, 200 * running)
             rig.await_quiet(15)

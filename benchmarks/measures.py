@@ -194,6 +194,16 @@ def idle(rig, seconds):
     }
 
 
+def settled(rig, running, seconds):
+    """Idle again, once every job's log has been found silent twice."""
+    time.sleep(min(2 * running / rig.config.manager.api.log_reads_per_second, 600))
+    return {
+        name.replace("idle", "long idle"): value
+        for name, value in idle(rig, seconds).items()
+        if "idle" in name
+    }
+
+
 def restart(rig):
     rig.daemon.stop()
     [job] = rig.insert(1)
