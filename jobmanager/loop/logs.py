@@ -155,7 +155,9 @@ class LogKeeper:
             # A pod that replaces another of its name goes on where that one stopped.
             tail = stored if writer == pod.uid else replace(stored, stamp="", ties=0, reach=Reach.OPEN)
             if tail.reach is not Reach.COMPLETE:
-                reach = (Reach.COMPLETE if output.whole else Reach.CUT) if last else tail.reach
+                # A read starts at our last line, so an empty one means that the log has been rotated away.
+                whole = output.whole and bool(output.lines or not tail.stamp)
+                reach = (Reach.COMPLETE if whole else Reach.CUT) if last else tail.reach
                 tail = replace(tail.extended(output.lines, output.clipped), reach=reach)
             if tail != stored:
                 self._handler.save_tail(book.row_id, PodLog(attempt, pod.name, tail), pod.uid)

@@ -128,4 +128,4 @@ def test_long_like_ids_get_their_own_peers_and_endpoints(site, tmp_path):
         site.set_status(job, "killing")
     for job in jobs:
         site.wait(job, "killed")
-        assert site.objects(job) == []
+        site.wait_until_cleared(job)

@@ -45,7 +45,9 @@ def test_the_account_directories_and_environment(site, image):
 def test_sudo_signals_and_a_command_that_kills_its_own_group(site):
     job = site.submit(cmd="sudo id -u\r\ngrep SigIgn /proc/self/status\r\ntrap '' TERM; kill 0; sleep 1\r\n")
     site.wait(job, "finished")
-    assert output(site, job).split() == ["0", "SigIgn:", "0" * 16]
+    uid, _, ignored = output(site, job).split()
+    # Signals from 32 up are the C library's own, and come ignored from whatever make has started.
+    assert (uid, int(ignored, 16) % 2**31) == ("0", 0)
 
 
 @either_image
@@ -97,7 +99,8 @@ def test_a_paused_job_saves_its_state_and_finds_it_again(site, image):
 
 
 def test_a_large_log_is_whole_in_its_file(site):
-    job = site.submit(cmd=r"seq -f %0999g 30000; printf '\377\376\r50%%\rlast'")
+    # The kubelet rotates a large log within 10 s. On the job's end, that would cut the row's log.
+    job = site.submit(cmd=r"seq -f %0999g 30000; sleep 13; printf '\377\376\r50%%\rlast'")
     row = site.wait(job, "finished")
     numbers = b"".join(b"%0999d\n" % number for number in range(1, 30001))
     assert (directory(site, job) / "logs/joblog.txt").read_bytes() == numbers + b"\xff\xfe\r50%\rlast"

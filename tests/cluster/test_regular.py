@@ -31,7 +31,7 @@ def test_a_killed_job_keeps_what_it_printed_while_stopping(site):
     site.wait(job, "killed")
     assert "working\nsaved\n" in site.job_log(job)
     assert "missing" not in site.job_log(job)
-    assert site.objects(job) == []
+    site.wait_until_cleared(job)
 
 
 def test_running_out_of_memory_is_named(site):

@@ -90,7 +90,7 @@ def test_an_inference_job_scales_within_quota_and_shrinks_for_an_owner(site):
     assert site.wait(job, "running")["attempt"] == 1
     site.set_status(job, "killing")
     site.wait(job, "killed")
-    assert site.objects(job) == []
+    site.wait_until_cleared(job)
 
 
 def test_the_portals_overview_follows_the_cluster(site):

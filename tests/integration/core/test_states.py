@@ -70,7 +70,7 @@ def test_a_kill_keeps_the_portals_reason_and_the_last_lines(site):
     site.nodes.print(site.namespace, job, b"checkpoint saved\n")
     assert site.wait(job, "killed")["errorMsg"] == "by an admin"
     assert "checkpoint saved" in site.job_log(job)
-    assert site.objects(job) == []
+    site.wait_until_cleared(job)
 
 
 def test_a_kill_is_never_overwritten(site):
@@ -97,7 +97,7 @@ def test_a_paused_job_resumes_as_a_new_attempt_with_its_old_log(site):
     site.nodes.print(site.namespace, job, b"before\n")
     site.set_status(job, "pausing")
     site.wait(job, "paused")
-    assert site.objects(job) == []
+    site.wait_until_cleared(job)
     site.set_status(job, "unapproved")
     assert site.wait(job, "running", attempt=2)["retries"] == 0
     site.nodes.print(site.namespace, job, b"after\n")

@@ -66,12 +66,14 @@ def test_pause_resume_and_kill_reach_the_trials(site):
     trial = running_trial(site, sweep, 0)
     site.set_status(sweep, "pausing")
     site.wait(sweep, "paused")
-    assert (site.status(trial), site.objects(sweep)) == ("paused", [])
+    assert site.status(trial) == "paused"
+    site.wait_until_cleared(sweep)
     site.set_status(sweep, "unapproved")
     running_trial(site, sweep, 0, attempt=2)
     site.set_status(sweep, "killing")
     site.wait(sweep, "killed")
-    assert (site.status(trial), site.objects(sweep)) == ("killed", [])
+    assert site.status(trial) == "killed"
+    site.wait_until_cleared(sweep)
     assert "1 killed, 2 not started" in site.detail(sweep)
 
 
