@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from jobmanager.lifecycle import moves, upkeep
 from jobmanager.lifecycle.adoption import adopt, needs_adopting
-from jobmanager.lifecycle.attempt import Judge
+from jobmanager.lifecycle.attempt import LiveAttempt
 from jobmanager.lifecycle.causes import Cause, Finding
 from jobmanager.lifecycle.endpoints import settled
 from jobmanager.lifecycle.plan import Observed, Plan, Write, pods_among
+from jobmanager.lifecycle.status import report
 from jobmanager.lifecycle.sweep import decide_sweep
 from jobmanager.lifecycle.teardown import tear_down
+from jobmanager.lifecycle.verdict import judge
 from jobmanager.model.cluster import Pod
 from jobmanager.model.config import Manager
 from jobmanager.model.job import LAUNCHED, STOPPING, WAITING, Job, Status
@@ -52,7 +54,10 @@ def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) ->
     if job.progress.created_at is not None:
         timeout = job.spec and job.spec.start_timeout
         recovery = replace(settings.recovery, start_timeout=timeout) if timeout else settings.recovery
-        Judge(job, current, seen, recovery, plan).decide()
+        attempt = LiveAttempt(job, current, seen, recovery, plan)
+        if standing := judge(attempt):
+            report(attempt, standing)
+            upkeep.keep_up(attempt, standing.mendable)
     elif job.problem:
         plan.actions.append(moves.refuse(job, job.problem, seen.now))
     elif seen.now >= deadline and not pods_among(current):

@@ -2,12 +2,32 @@
 
 from collections.abc import Collection, Mapping
 
+from jobmanager.lifecycle.attempt import Findings, LiveAttempt
 from jobmanager.lifecycle.endpoints import PORTS
 from jobmanager.lifecycle.plan import Annotate, Launch, Observed, Plan, PublishPeers, Scale
+from jobmanager.lifecycle.teardown import tear_down
 from jobmanager.model.cluster import Owned, Pod
 from jobmanager.model.job import Job
 from jobmanager.model.names import PEERS_ANNOTATION, deployment_name, digest
 from jobmanager.model.roles import OnLoss, Peer
+
+
+def keep_up(attempt: LiveAttempt, mendable: Findings) -> None:
+    job, roles, pods, plan, seen = attempt.job, attempt.roles, attempt.pods, attempt.plan, attempt.seen
+    resting = attempt.resting()
+    surplus = [pod for pod in attempt.all_pods if not pod.replica and pod.name not in roles and pod.held]
+    broken = [pods[name] for name in mendable if not resting or pods[name].delete_by]
+    tear_down(plan, surplus + broken, seen, attempt.recovery)
+    missing = [name for name, role in roles.items() if name not in pods and attempt.replaceable(role)]
+    if missing and not resting and not attempt.cache_may_lag():
+        plan.actions.append(launch(job, seen, frozenset(missing)))
+    _keep_deployment(plan, job, attempt.objects, seen)
+    if job.progress.peers:
+        _tell_peers(plan, job, pods)
+    quiet = {name for name, role in roles.items() if not role.runs_command}
+    plan.printing = [
+        pod for pod in attempt.all_pods if pod.started and pod.name not in quiet and seen.reachable(pod)
+    ]
 
 
 def launch(job: Job, seen: Observed, only: frozenset[str] | None = None) -> Launch:
@@ -28,7 +48,7 @@ def launch(job: Job, seen: Observed, only: frozenset[str] | None = None) -> Laun
     return Launch(ports, only)
 
 
-def tell_peers(plan: Plan, job: Job, pods: Mapping[str, Pod]) -> None:
+def _tell_peers(plan: Plan, job: Job, pods: Mapping[str, Pod]) -> None:
     """One shared list and one small patch per pod, so that the cost is linear in the gang's size."""
     places = [
         (role, index, pods.get(name))
@@ -48,7 +68,7 @@ def tell_peers(plan: Plan, job: Job, pods: Mapping[str, Pod]) -> None:
         plan.actions += [PublishPeers(peers), Annotate(behind, PEERS_ANNOTATION, version)]
 
 
-def keep_deployment(plan: Plan, job: Job, objects: Collection[Owned], seen: Observed) -> None:
+def _keep_deployment(plan: Plan, job: Job, objects: Collection[Owned], seen: Observed) -> None:
     role = next((role for role in job.progress.roles if role.on_loss is OnLoss.DEPLOYMENT), None)
     deployment = next((each for each in objects if each.kind == "Deployment"), None)
     if role and deployment and deployment.replicas != role.count:
