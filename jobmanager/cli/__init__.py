@@ -11,9 +11,9 @@ from jobmanager.cli.common import expected_faults
 COMMANDS = {
     "run": "run:run",
     "check": "check:check",
-    "db": "admin:db",
-    "vc": "admin:vc",
-    "user": "admin:user",
+    "db": "db:db",
+    "vc": "vc:vc",
+    "user": "user:user",
     "submit": "submit:submit",
     "render": "submit:render",
     "list": "listing:list_jobs",

@@ -11,7 +11,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 from jobmanager.cli.common import Command, with_config
 from jobmanager.model.config import Config
 from jobmanager.model.errors import Outage, TryAgain
-from jobmanager.model.schema import Invalid
+from jobmanager.model.schema import Invalid, shown
 from jobmanager.settings import load_config
 from jobmanager.store.database import Database, Row
 from jobmanager.store.migrations import pending_steps
@@ -62,6 +62,12 @@ def with_session(command: Command) -> Command:
 def row_named(rows: Iterable[Row], column: str, name: str) -> Row | None:
     """As the daemon matches names: in any letter case, but, unlike MySQL, minding accents."""
     return next((row for row in rows if row[column].strip().casefold() == name.strip().casefold()), None)
+
+
+def checked_name(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise Invalid(f"{shown(name)} is not a usable name")
+    return name.strip()
 
 
 def job_argument(name: str = "job_id", **traits: Any) -> Callable[[Command], Command]:

@@ -1,45 +1,22 @@
-"""Commands that fill an empty database."""
+"""`jobmanager vc`: the teams, and their quotas."""
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
-from jobmanager.cli.common import note, printable, with_config
-from jobmanager.cli.jobfile import sample_job
-from jobmanager.cli.session import Session, retry_lost_races, row_named, with_session
-from jobmanager.model.config import Config
-from jobmanager.model.names import alias_of
+from jobmanager.cli.common import note, printable
+from jobmanager.cli.session import Session, checked_name, retry_lost_races, row_named, with_session
 from jobmanager.model.params import LABEL_VALUE
 from jobmanager.model.resources import quantity
 from jobmanager.model.schema import Invalid, as_integer, as_text, shown
 from jobmanager.model.vc import parse_vc
-from jobmanager.store import migrations
-from jobmanager.store.database import Row
 
 VC_COLUMNS = ("quota", "metadata", "resourceQuota", "resourceMetadata")
-ACCOUNT_ID = click.IntRange(1, 2**31 - 1)
-MAX_KEY_FILE_BYTES = 60_000
 
 # The column, then the keys that lead to a value in its JSON.
 Place = tuple[str, ...]
-
-
-@click.group()
-def db() -> None:
-    """Manage the database."""
-
-
-@db.command()
-@with_config
-def migrate(config: Config) -> None:
-    """Create the tables, or add ours to DLWorkspace's. Safe to repeat and to interrupt."""
-    migrations.migrate(config, click.echo)
-    click.echo(f"{config.database} is up to date")
 
 
 def _count(written: str) -> int:
@@ -117,7 +94,7 @@ def set_vc(session: Session, name: str, **settings: tuple[tuple[Place, object], 
     if row and parse_vc(row).by_gpu_type and "resourceQuota" in touched and not settings["gpus"]:
         raise Invalid(f"VC {name} has its GPUs in the old `quota` column, which this hides; give --gpus too")
     if not row:
-        session.portal.insert("vc", {"vcName": _checked_name(name), **columns})
+        session.portal.insert("vc", {"vcName": checked_name(name), **columns})
     elif columns:
         session.portal.replace("vc", row, columns)
     click.echo(printable(f"VC {name}: quota {json.dumps(documents['resourceQuota'])}"))
@@ -141,63 +118,3 @@ def _put(document: dict[str, Any], place: Place, value: object) -> None:
     document[place[-1]] = value
     if value is None:
         del document[place[-1]]
-
-
-def _checked_name(name: str) -> str:
-    if not name.strip() or not name.isprintable():
-        raise Invalid(f"{shown(name)} is not a usable name")
-    return name.strip()
-
-
-@click.group()
-def user() -> None:
-    """Manage users."""
-
-
-@user.command("add")
-@click.argument("name")
-@click.option(
-    "--uid", type=ACCOUNT_ID, help="Runs the user's jobs and owns their files. A new user needs one."
-)
-@click.option("--gid", type=ACCOUNT_ID, help="For a new user, the uid if absent.")
-@click.option(
-    "--public-key",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="OpenSSH public keys that may log in to the user's jobs.",
-)
-@with_session
-@retry_lost_races
-def add_user(session: Session, name: str, uid: int | None, gid: int | None, public_key: Path | None) -> None:
-    """Add a user, such as alice@example.com, or change the values that are given."""
-    name = _checked_name(name)
-    sample_job(session.config, user=name)
-    everyone = session.reports.identities()
-    row = row_named(everyone, "identityName", name)
-    given = {"uid": uid, "gid": gid, "public_key": public_key and _public_keys(public_key)}
-    columns: Row = {column: value for column, value in given.items() if value}
-    if not row:
-        if not uid:
-            raise Invalid("a new user needs --uid")
-        row = {"identityName": name, "gid": uid, "groups": "[]", "public_key": "", "private_key": ""}
-        session.portal.insert("identity", row | columns)
-    elif columns:
-        session.portal.replace("identity", row, columns)
-    row |= columns
-    click.echo(f"user {name}: account {alias_of(name)}, uid {row['uid']}, gid {row['gid']}")
-    for other in everyone:
-        same_files = other["uid"] == row["uid"] or alias_of(other["identityName"]) == alias_of(name)
-        if same_files and other["id"] != row.get("id"):
-            note(f"Warning: {other['identityName']} has the same uid or account name, so they share files")
-
-
-def _public_keys(path: Path) -> str:
-    if path.stat().st_size > MAX_KEY_FILE_BYTES:
-        raise Invalid(f"{path}: is larger than {MAX_KEY_FILE_BYTES:,} bytes")
-    try:
-        lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
-        keys = [line for line in lines if line and not line.startswith("#")]
-        for key in keys or [""]:
-            load_ssh_public_key(key.encode())
-    except (OSError, ValueError, UnsupportedAlgorithm):
-        raise Invalid(f"{path}: does not hold OpenSSH public keys, as id_ed25519.pub does") from None
-    return "\n".join(keys)
