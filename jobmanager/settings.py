@@ -110,6 +110,15 @@ def load_config(path: Path) -> tuple[Config, list[str]]:
     return dataclasses.replace(config, mysql=mysql, master_token=token or config.master_token), warnings
 
 
+def load_strictly(path: Path) -> tuple[Config, list[str]]:
+    """For checks: an unknown key in our own section is refused, since a misspelt limit does not apply."""
+    config, warnings = load_config(path)
+    # DLWorkspace's keys for sending mail are no mistake, though we send none.
+    if ours := [each for each in warnings if " job-manager." in each.lower() and ".smtp-" not in each]:
+        raise Invalid(f"{path}: {'; '.join(ours)}")
+    return config, warnings
+
+
 def _without_unset(value: Any) -> Any:
     """DLWorkspace's deployment scripts write an unset value as the text `None`."""
     if isinstance(value, dict):

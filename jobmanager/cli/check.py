@@ -2,35 +2,28 @@
 
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
-import yaml
 
 from jobmanager.cli import output
 from jobmanager.cli.check_cluster import check_cluster
 from jobmanager.cli.common import config_option, printable
 from jobmanager.cli.findings import Finding, failed, ok, warning
 from jobmanager.cli.jobfile import sample_job
+from jobmanager.cli.refusals import report_refusals
 from jobmanager.cli.session import Session
 from jobmanager.manifests import Manifests, Renderer
-from jobmanager.model.config import Config, Permissions
+from jobmanager.model.config import Config
 from jobmanager.model.errors import Outage
 from jobmanager.model.job import Identity
-from jobmanager.model.schema import Invalid, schema_of
+from jobmanager.model.schema import Invalid
 from jobmanager.model.vc import Vc, parse_vc
-from jobmanager.operations.reload import load_strictly
+from jobmanager.settings import load_strictly
 from jobmanager.store.migrations import pending_steps
-from jobmanager.store.rows import decode_params
-from jobmanager.workloads import WORKLOADS, read_spec
-from jobmanager.workloads.permissions import refusals
-
-RECENT_JOBS = 1000
-JOBS_NAMED = 3
+from jobmanager.workloads import WORKLOADS
 
 
 @click.command()
@@ -127,38 +120,3 @@ def _render_samples(config: Config) -> dict[str, Manifests]:
             continue  # It needs parameters of its own. Its template has been compiled all the same.
         samples[workload.name] = renderer.render(job, Identity(name=job.user, uid=1000, gid=1000))
     return samples
-
-
-def report_refusals(config: Config) -> list[str]:
-    """Lines on the recent jobs that the permissions would refuse, and the config that allows them."""
-    with Session(config) as session:
-        rows = session.reports.newest_params(RECENT_JOBS)
-    refused: defaultdict[tuple[str, str, bool | str], dict[str, None]] = defaultdict(dict)
-    for row in rows:
-        user, vc = row["userName"], row["vcName"].strip()
-        with suppress(Invalid):
-            spec = read_spec(decode_params(row["jobParams"]), row["jobId"], user, vc, config)
-            for refusal in refusals(spec.params, user, vc, config):
-                refused[vc.lower(), refusal.permission, refusal.value][row["jobId"]] = None
-    if not refused:
-        return []
-    count = len({job_id for job_ids in refused.values() for job_id in job_ids})
-    lines = [f"{count} of the newest {len(rows)} jobs would be refused:"]
-    allowed: dict[str, dict[str, Any]] = {}
-    for (vc, permission, value), job_ids in refused.items():
-        more = f" and {len(job_ids) - JOBS_NAMED} more" if len(job_ids) > JOBS_NAMED else ""
-        what = permission if value is True else f"{permission} {value}"
-        lines.append(f"  VC {vc} lacks {what}: {', '.join(list(job_ids)[:JOBS_NAMED])}{more}")
-        # A VC's own entry replaces the one named `*`, so it must repeat what that allows.
-        entry = allowed.setdefault(vc, _as_config(config.permissions_of(vc)))
-        entry[permission] = True if value is True else [*entry.get(permission, ()), value]
-    section = yaml.safe_dump({"job-manager": {"permissions": allowed}}, allow_unicode=True)
-    lines += ["If you trust these VCs with the nodes, this config allows them:", *section.splitlines()]
-    return [printable(line).replace("\n", " ") for line in lines]
-
-
-def _as_config(permissions: Permissions) -> dict[str, Any]:
-    granted = {
-        field.data_key: getattr(permissions, name) for name, field in schema_of(Permissions).fields.items()
-    }
-    return {str(name): value is True or list(value) for name, value in granted.items() if value}

@@ -9,14 +9,14 @@ import click
 from tenacity import Retrying, retry_if_exception, wait_fixed
 
 from jobmanager import operations
-from jobmanager.cli.check import report_refusals
 from jobmanager.cli.common import config_option, note
+from jobmanager.cli.refusals import report_refusals
 from jobmanager.loop.daemon import Daemon
 from jobmanager.loop.journal import start_logging
 from jobmanager.manifests import Renderer
 from jobmanager.model.errors import Outage
-from jobmanager.operations.reload import Reloader, load_strictly
-from jobmanager.settings import load_config
+from jobmanager.operations.reload import Reloader
+from jobmanager.settings import load_config, load_strictly
 from jobmanager.store.migrations import pending_steps
 
 log = logging.getLogger(__name__)

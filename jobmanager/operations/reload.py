@@ -31,15 +31,6 @@ READ_ONLY_AT_START = {
 Versions = dict[Path, tuple[int, ...]]
 
 
-def load_strictly(path: Path) -> tuple[Config, list[str]]:
-    """For checks: an unknown key in our own section is refused, since a misspelt limit does not apply."""
-    config, warnings = load_config(path)
-    # DLWorkspace's keys for sending mail are no mistake, though we send none.
-    if ours := [each for each in warnings if " job-manager." in each.lower() and ".smtp-" not in each]:
-        raise Invalid(f"{path}: {'; '.join(ours)}")
-    return config, warnings
-
-
 class Reloader:
     def __init__(self, daemon: Daemon, path: Path) -> None:
         self._daemon, self._path = daemon, path

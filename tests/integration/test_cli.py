@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 import lab
 from jobmanager.cli import main
-from jobmanager.cli.check import report_refusals
+from jobmanager.cli.refusals import report_refusals
 from jobmanager.manifests import JUPYTER_TOKEN
 from jobmanager.model.job import Progress, Status
 from jobmanager.model.names import runtime_secret_name
