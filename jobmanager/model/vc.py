@@ -137,6 +137,7 @@ def _by_pool(limits: list[dict[str, int | None]]) -> dict[str, Resources]:
 
 
 def _problems(messages: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
+    """Unlike `schema.load`, leaves out the levels that marshmallow's Dict and Schema add to a path."""
     if isinstance(messages, Mapping):
         for key, inner in messages.items():
             yield from _problems(inner, path if key in ("value", "_schema") else (*path, str(key) or '""'))
