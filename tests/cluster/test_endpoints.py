@@ -8,6 +8,7 @@ import urllib3
 
 from tests.frameworks import install
 from tests.real_pods import ALICE, BUSYBOX, WITH_SSH_IMAGE, address_of, directory, example, started
+from tests.steps import kill
 
 ALLOWED = {"permissions": {"*": {"hostNetwork": True, "hostPaths": [str(install.ROOT)]}}}
 
@@ -124,8 +125,4 @@ def test_long_like_ids_get_their_own_peers_and_endpoints(site, tmp_path):
             assert site.until(lambda login=login: login().stdout) == f"{pod}\n"
     assert "exec in pod" not in site.log
     assert "probe failed" not in site.log
-    for job in jobs:
-        site.set_status(job, "killing")
-    for job in jobs:
-        site.wait(job, "killed")
-        site.wait_until_cleared(job)
+    kill(site, *jobs)

@@ -2,12 +2,12 @@
 
 import pytest
 
+from tests.real_pods import started
+
 
 @pytest.fixture(scope="module")
 def site(new_site):
-    site = new_site()
-    site.start()
-    return site
+    return started(new_site)
 
 
 def test_a_row_becomes_a_pod_and_comes_back_with_its_log(site):

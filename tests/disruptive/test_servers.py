@@ -5,7 +5,9 @@ import contextlib
 import pytest
 
 import lab
-from tests.integration.faults.steps import (
+from tests.steps import (
+    API_OUTAGE,
+    MYSQL_OUTAGE,
     causes,
     ends_unharmed,
     finish,
@@ -35,11 +37,11 @@ def test_jobs_outlive_mysql(own_site, how):
     before = uids(site)
     with harmed(site, "mysql", how):
         finish(site, ending)
-        logged(site, "ERROR   MySQL is unavailable")
+        logged(site, MYSQL_OUTAGE)
         assert uids(site) == before
     site.wait(ending, "finished", attempt=1)
     ends_unharmed(site, lasting)
-    assert site.log.count("ERROR   MySQL is unavailable") == 1
+    assert site.log.count(MYSQL_OUTAGE) == 1
 
 
 def test_jobs_outlive_a_read_only_mysql_in_another_time_zone(own_site):
@@ -51,7 +53,7 @@ def test_jobs_outlive_a_read_only_mysql_in_another_time_zone(own_site):
         ending, lasting = running(site, 2, maxTimeSec=600)
         site.sql("SET GLOBAL super_read_only = ON")
         finish(site, ending)
-        logged(site, "ERROR   MySQL is unavailable")
+        logged(site, MYSQL_OUTAGE)
     finally:
         site.sql("SET GLOBAL read_only = OFF, GLOBAL time_zone = %s", was["zone"])
     site.wait(ending, "finished", attempt=1)
@@ -68,7 +70,7 @@ def test_jobs_outlive_the_api_server(own_site, how):
     with harmed(site, "apiserver", how):
         new = site.submit()
         site.set_status(killed, "killing")
-        logged(site, "ERROR   Kubernetes is unavailable")
+        logged(site, API_OUTAGE)
         assert (site.status(lasting), site.status(killed)) == ("running", "killing")
     site.wait(killed, "killed")
     for job in (new, lasting):

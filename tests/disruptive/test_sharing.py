@@ -2,12 +2,12 @@
 
 import pytest
 
+from tests.real_pods import started
+
 
 @pytest.fixture(scope="module")
 def site(new_site):
-    site = new_site()
-    site.start()
-    return site
+    return started(new_site)
 
 
 def test_two_gangs_that_each_need_most_of_the_cluster_take_turns(site):

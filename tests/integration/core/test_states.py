@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.harness import decode, encode
+from tests.steps import running
 
 
 @pytest.fixture(scope="module")
@@ -14,12 +15,6 @@ def site(new_site):
     site = new_site(nodes=2, config={"master_token": "master-secret", "enable_custom_registry_secrets": True})
     site.start()
     return site
-
-
-def running(site, **params):
-    job = site.submit(**params)
-    site.wait(job, "running")
-    return job
 
 
 def force_out(site, pod):

@@ -6,17 +6,8 @@ import time
 import pytest
 
 from tests.integration.faults.proxies import status
-from tests.integration.faults.steps import (
-    catch_up,
-    causes,
-    ends_unharmed,
-    finish,
-    logged,
-    running,
-    uids,
-)
+from tests.steps import API_OUTAGE, catch_up, causes, ends_unharmed, finish, logged, running, uids
 
-OUTAGE = "ERROR   Kubernetes is unavailable"
 IMPATIENT = {"api": {"timeoutSeconds": 3, "watchSeconds": 2}}
 
 
@@ -47,11 +38,11 @@ def test_an_outage_is_reported_once_and_harms_no_job(start, rule):
     gate.rule = rule
     new = site.submit()
     finish(site, ending)
-    logged(site, OUTAGE)
+    logged(site, API_OUTAGE)
     gate.mend()
     site.wait(new, "running")
     assert uids(site, lasting) == before
-    assert site.log.count(OUTAGE) <= 1 + site.log.count("Kubernetes is back")
+    assert site.log.count(API_OUTAGE) <= 1 + site.log.count("Kubernetes is back")
     site.wait(ending, "finished", attempt=1)
     for job in (lasting, new):
         ends_unharmed(site, job)

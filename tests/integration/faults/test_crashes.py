@@ -7,7 +7,7 @@ import pytest
 from jobmanager.model.job import Progress
 from jobmanager.model.names import PEERS_ANNOTATION
 from jobmanager.workloads import WORKLOADS
-from tests.integration.faults.steps import causes, finish
+from tests.steps import causes, finish
 
 PATIENCE = 200
 PARAMS = {"numps": 1, "numpsworker": 1, "numWorkers": 1, "resourcegpu": 1}

@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
-from tests.integration.faults.steps import (
+from tests.steps import (
     GANG,
+    MYSQL_OUTAGE,
     catch_up,
     causes,
     ends_unharmed,
@@ -16,8 +17,6 @@ from tests.integration.faults.steps import (
     running,
     uids,
 )
-
-OUTAGE = "ERROR   MySQL is unavailable"
 
 
 def lease_has_run_out(site):
@@ -35,7 +34,7 @@ def test_an_outage_longer_than_the_lease_is_reported_once_and_harms_no_job(own_s
     try:
         site.sql(read_only, 1) if fault == "read-only" else getattr(wire, fault)()
         finish(site, ending)
-        logged(site, OUTAGE)
+        logged(site, MYSQL_OUTAGE)
         site.until(lambda: lease_has_run_out(site))
         assert uids(site) == before
     finally:
@@ -44,7 +43,7 @@ def test_an_outage_longer_than_the_lease_is_reported_once_and_harms_no_job(own_s
     site.wait(ending, "finished", attempt=1)
     assert site.status(lasting) == "running"
     ends_unharmed(site, lasting)
-    assert site.log.count(OUTAGE) <= 1 + site.log.count("MySQL is back")
+    assert site.log.count(MYSQL_OUTAGE) <= 1 + site.log.count("MySQL is back")
 
 
 def waiting_for_a_lock(site):
@@ -64,7 +63,7 @@ def test_a_row_that_the_portal_keeps_locked_holds_up_no_other(site):
         portal.commit()
     assert site.wait(locked, "finished")["priority"] == 150
     assert causes(site, locked) == ["finished"]
-    assert OUTAGE not in site.log
+    assert MYSQL_OUTAGE not in site.log
 
 
 def test_a_write_that_loses_a_deadlock_is_made_again(site):
@@ -81,7 +80,7 @@ def test_a_write_that_loses_a_deadlock_is_made_again(site):
         portal.commit()
     assert site.wait(job, "finished")["priority"] == 150
     assert causes(site, job) == ["finished"]
-    assert OUTAGE not in site.log
+    assert MYSQL_OUTAGE not in site.log
 
 
 def test_a_kill_that_commits_just_as_the_job_ends_is_not_overwritten(site):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab.simulated import pods
-from tests.integration.faults.steps import catch_up, causes, ends_unharmed, logged, running
+from tests.steps import catch_up, causes, ends_unharmed, logged, running
 
 FULL_DISK = Path("/dev/full")
 needs_a_full_disk = pytest.mark.skipif(not FULL_DISK.exists(), reason="this system has no /dev/full")

@@ -2,18 +2,7 @@
 
 import json
 
-from tests.integration.faults.steps import (
-    bound,
-    catch_up,
-    causes,
-    ends_unharmed,
-    finish,
-    kill,
-    logged,
-    node_of,
-    running,
-    uids,
-)
+from tests.steps import bound, catch_up, causes, ends_unharmed, finish, kill, logged, node_of, running, uids
 
 HASTY = {"recovery": {"nodeLostSeconds": 2, "forceDeleteSeconds": 1}, "pods": {"gracePeriodSeconds": 1}}
 

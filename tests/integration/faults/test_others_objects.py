@@ -1,7 +1,7 @@
 """What is not ours is counted, and never touched."""
 
 from jobmanager.model.names import owner_labels
-from tests.integration.faults.steps import catch_up, ends_unharmed, foreign_pod, kill, running
+from tests.steps import catch_up, ends_unharmed, foreign_pod, kill, running
 
 
 def test_objects_that_only_look_like_a_jobs_are_never_touched(site):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.integration.faults.steps import (
+from tests.steps import (
     GANG,
     bound,
     causes,

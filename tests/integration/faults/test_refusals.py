@@ -3,16 +3,7 @@
 import pytest
 
 from tests.integration.faults.proxies import status
-from tests.integration.faults.steps import (
-    GANG,
-    catch_up,
-    causes,
-    ends_unharmed,
-    foreign_pod,
-    kill,
-    node_of,
-    running,
-)
+from tests.steps import GANG, catch_up, causes, ends_unharmed, foreign_pod, kill, node_of, running
 
 
 def test_a_create_that_meets_a_conflict_is_repeated(site, gate):

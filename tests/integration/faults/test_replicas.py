@@ -13,17 +13,7 @@ from jobmanager.store.feed import JobFeed
 from jobmanager.store.handler import DataHandler
 from jobmanager.store.lease import Lease
 from tests.integration.faults.proxies import status
-from tests.integration.faults.steps import (
-    bound,
-    catch_up,
-    ends_unharmed,
-    expire_lease,
-    finish,
-    kill,
-    logged,
-    running,
-    uids,
-)
+from tests.steps import bound, catch_up, ends_unharmed, expire_lease, finish, kill, logged, running, uids
 
 LEADS, DEPOSED = "leading, with", "no longer leading"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import encode
-from tests.integration.faults.steps import GANG, catch_up, causes, finish, kill, logged
+from tests.steps import GANG, catch_up, causes, finish, kill, logged
 
 STARTED = "2020-01-02T03:04:05+00:00"
 TABLES = "jobs, clusterstatus, job_attempts, job_logs, manager_lease, vc, identity"

@@ -1,5 +1,6 @@
-"""What many of the stories about faults do or check."""
+"""What many tests on a `Site` do or check."""
 
+MYSQL_OUTAGE, API_OUTAGE = "ERROR   MySQL is unavailable", "ERROR   Kubernetes is unavailable"
 GANG = {"jobtrainingtype": "PSDistJob", "numps": 1, "numpsworker": 2}
 
 
