@@ -33,8 +33,12 @@ SECTIONS = {
 
 
 def default_of(attribute):
-    if attribute.metadata["field"].required:
+    field = attribute.metadata["field"]
+    if field.required:
         return "required"
+    # The help then gives it as a user would write it; an amount is held in millicores or bytes.
+    if "if absent" in field.metadata["help"]:
+        return ""
     plain = isinstance(attribute.default, str | int | float) and attribute.default != ""
     return f"`{json.dumps(attribute.default).strip(chr(34))}`" if plain else ""
 
