@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-import yaml
-
 from jobmanager.manifests import environment, placement, secrets
+from jobmanager.manifests.description import describe
 from jobmanager.manifests.objects import Manifest, owned, role_selector
 from jobmanager.manifests.storage import storage_of
 from jobmanager.manifests.templates import TemplateSet
@@ -30,7 +29,7 @@ class Manifests:
 
     @cached_property
     def description(self) -> str:
-        return yaml.dump_all(self.services + self.pods, Dumper=yaml.CSafeDumper, sort_keys=False)
+        return describe(self.services + self.pods)
 
 
 class Renderer:
