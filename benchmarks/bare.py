@@ -6,11 +6,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import cycle
 
+from benchmarks.rig import portal_params
 from jobmanager.manifests import Renderer
 from jobmanager.model.job import Identity, Job, Progress, Status
 from jobmanager.workloads import read_spec
 from lab.api import Api
-from tests.harness import IMAGE
 
 USER = "alice@example.com"
 
@@ -18,9 +18,9 @@ USER = "alice@example.com"
 def seconds_to_create(rig, jobs, **params):
     """No daemon may be running: the pods have no rows."""
     renderer, nodes, batches = Renderer(rig.config), cycle(rig.nodes.names), []
-    raw = {"jobtrainingtype": "RegularJob", "image": IMAGE, "cmd": "true", "cpurequest": "100m"} | params
     for number in range(jobs):
         job_id = f"bare{jobs}-{number}"
+        raw = portal_params(job_id, USER, "platform") | params
         spec = read_spec(raw, job_id, USER, "platform", rig.config)
         roles = [replace(role, nodes=tuple(next(nodes) for _ in range(role.count))) for role in spec.roles]
         progress = Progress(namespace=rig.namespace, roles=tuple(roles))
@@ -39,6 +39,7 @@ def seconds_to_create(rig, jobs, **params):
     rig.until(lambda: all(pod["status"]["phase"] == "Running" for pod in rig.pods()), "the bare pods", 600)
     for kind in ("pods", "secrets"):
         rig.api.open("DELETE", rig.path(kind), {"gracePeriodSeconds": 0}, timeout=600)
+    rig.await_calm_servers()
     return seconds
 
 

@@ -4,25 +4,40 @@ import random
 import signal
 import statistics
 import time
+from collections import Counter
 
 from benchmarks import bare
-from tests.harness import USERS
+from benchmarks.rig import portal_params
+from tests.harness import USERS, encode
 
 OPEN = ("unapproved", "queued", "scheduling", "running", "killing")
 GANG = {"jobtrainingtype": "PSDistJob"}
+LISTINGS = {
+    "everything": "",
+    "by status": "--status failed --status error",
+    "by user and VC": "--user user1@example.com --vc vc1",
+    "by a user and a VC with no job in common": "--user user1@example.com --vc vc2",
+}
 chance = random.Random(0)
 
 
 def _percentiles(name, seconds):
-    return {
-        f"{name}, median (ms)": 1000 * statistics.median(seconds),
-        f"{name}, worst of {len(seconds)} (ms)": 1000 * max(seconds),
-    }
+    figures = {"median": statistics.median(seconds)}
+    if len(seconds) >= 100:
+        figures["99th percentile"] = statistics.quantiles(seconds, n=100, method="inclusive")[-1]
+    figures[f"worst of {len(seconds)}"] = max(seconds)
+    return {f"{name}, {figure} (ms)": 1000 * value for figure, value in figures.items()}
 
 
 def _kill_all(rig):
     rig.sql("UPDATE jobs SET jobStatus = 'killing' WHERE jobStatus IN %s", OPEN)
     rig.await_count(OPEN, 0)
+    rig.wait_until_cleared()
+    rig.await_calm_servers()
+
+
+def _cpu_seconds(rig):
+    return Counter(daemon=rig.cpu_seconds()) + rig.others_cpu_seconds()
 
 
 def latencies(rig, samples):
@@ -68,7 +83,7 @@ def burst(rig, jobs):
     rig.start_counted()
     [doomed] = rig.insert(1)
     rig.wait(doomed, "running")
-    cpu, began = rig.cpu_seconds(), time.time()
+    cpu, began = _cpu_seconds(rig), time.time()
     batch = rig.insert(jobs)
     rig.until(lambda: sum(job in rig.created for job in batch) >= jobs // 3, "a third of the burst", 600)
     middle = time.time()
@@ -77,11 +92,13 @@ def burst(rig, jobs):
     rig.until(lambda: all(job in rig.created for job in [*batch, other]), "the burst", 600)
     seconds = max(rig.created[job] for job in batch) - began
     rig.await_count(["running"], jobs + 1)
+    to_running, cpu = time.time() - began, _cpu_seconds(rig) - cpu
     figures = {
         "burst, bare client (pods/s)": jobs / yardstick,
         "burst, daemon (pods/s)": jobs / seconds,
         "burst, daemon / bare": yardstick / seconds,
-        "burst, daemon's CPU per job to running (ms)": 1000 * (rig.cpu_seconds() - cpu) / jobs,
+        "burst, until all rows say running (jobs/s)": jobs / to_running,
+        **{f"burst, CPU per job, {who} (ms)": 1000 * used / jobs for who, used in cpu.items()},
         "in the burst, another user's row to pod (ms)": 1000 * (rig.created[other] - middle),
         "in the burst, killing to delete (ms)": 1000 * (rig.deleted[doomed] - middle),
     }
@@ -215,30 +232,37 @@ def restart(rig):
 
 
 def history(rig, rows):
-    """Add ended jobs, as of long ago."""
+    """Add ended jobs, as of long ago: those of 200 users in 10 VCs, one in 20 failed."""
     thousand = "(" + " UNION ALL ".join(f"SELECT {number} AS n" for number in range(1000)) + ")"
+    params = encode(portal_params("old", "user0@example.com", "vc0"))
     for start in range(0, rows // 1000, 50):
         rig.sql(
             f"""INSERT INTO jobs (jobId, familyToken, isParent, jobName, userName, vcName, jobType, jobParams,
                 jobStatus, changedAt)
-            SELECT CONCAT('old-', LPAD(a.n * 1000 + b.n, 7, '0')), '', 1, 'old', 'alice@example.com',
-                'platform', 'training', 'e30=', 'finished', NOW() - INTERVAL 30 DAY
+            SELECT CONCAT('old-', LPAD(a.n * 1000 + b.n, 7, '0')), '', 1, 'old',
+                CONCAT('user', b.n MOD 200, '@example.com'), CONCAT('vc', b.n MOD 10), 'training', %s,
+                IF(a.n MOD 20, 'finished', 'failed'), NOW() - INTERVAL 30 DAY
             FROM {thousand} a, {thousand} b WHERE a.n >= %s AND a.n < %s ORDER BY a.n, b.n""",
-            *(start, min(start + 50, rows // 1000)),
+            *(params, start, min(start + 50, rows // 1000)),
         )
-    began = time.time()
-    assert rig.cli("list").returncode == 0
-    return {"`jobmanager list` (s)": time.time() - began}
+    rig.await_calm_servers()
+    figures = {}
+    for name, flags in LISTINGS.items():
+        began = time.time()
+        assert rig.cli("list", *flags.split()).returncode == 0
+        figures[f"`jobmanager list`, {name} (s)"] = time.time() - began
+    return figures
 
 
 def churn(rig, jobs):
-    """Memory after the first tenth of these short jobs, and after all."""
-    readings, ended = [], rig.count("finished")
-    for _ in range(10):
-        batch = rig.insert(jobs // 10)
-        for job in batch:
-            rig.until(lambda job=job: job in rig.created)
-            rig.nodes.finish(rig.namespace, job)
-        rig.await_count(["finished"], ended := ended + len(batch))
-        readings.append(rig.mebibytes())
-    return {"churn, memory after a tenth (MiB)": readings[0], "churn, memory at the end (MiB)": readings[-1]}
+    """Memory after each tenth of these jobs, which end as soon as they start."""
+    figures, ended, began = {}, rig.count("finished"), time.time()
+    rig.nodes.on_start = lambda nodes, pod: nodes.finish(rig.namespace, pod["metadata"]["name"])
+    for tenth in range(1, 11):
+        for _ in range(4):
+            ended += len(rig.insert(jobs // 40))
+            rig.await_count(["finished"], ended)
+        figures[f"churn, memory after {10 * tenth}% (MiB)"] = rig.mebibytes()
+        print(f"  ... {tenth * jobs // 10} jobs have come and gone", flush=True)
+    rig.nodes.on_start = None
+    return figures | {"churn (jobs/s)": jobs / (time.time() - began)}
