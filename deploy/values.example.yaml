@@ -7,4 +7,5 @@ config:
   storage-mount-path: /dlwsdata
   cluster_nfs: {server: nfs.example.com, path: /data/share}
   job-manager:
+    # To take over DLWorkspace's running jobs, use `default`.
     namespace: jobs

@@ -11,6 +11,7 @@ from tenacity import Retrying, retry_if_exception, wait_fixed
 from jobmanager import operations
 from jobmanager.cli.common import config_option, note
 from jobmanager.cli.refusals import report_refusals
+from jobmanager.cli.take_over import obstacle_to_take_over
 from jobmanager.loop.daemon import Daemon
 from jobmanager.loop.journal import start_logging
 from jobmanager.manifests import Renderer
@@ -41,7 +42,7 @@ def run(config_file: Path, dry_run: bool, check_config: bool) -> None:
     reloader = Reloader(daemon, config_file)
     signal.signal(signal.SIGHUP, lambda *_: reloader.request())
     operations.attach(daemon, reloader)
-    _require_schema(daemon)
+    _require_readiness(daemon)
     mode = " as a dry run" if dry_run else ""
     log.info("jobmanager %s starts for cluster %s%s", version("jobmanager"), config.cluster_id, mode)
     for line in report_refusals(config) if dry_run else ():
@@ -51,12 +52,14 @@ def run(config_file: Path, dry_run: bool, check_config: bool) -> None:
     daemon.run()
 
 
-def _require_schema(daemon: Daemon) -> None:
+def _require_readiness(daemon: Daemon) -> None:
     def is_outage(error: BaseException) -> bool:
         if isinstance(error, Outage):
             daemon.outages.note(error)
         return isinstance(error, Outage)
 
-    config = daemon.config
-    if Retrying(retry=retry_if_exception(is_outage), wait=wait_fixed(1))(pending_steps, config):
+    config, patiently = daemon.config, Retrying(retry=retry_if_exception(is_outage), wait=wait_fixed(1))
+    if patiently(pending_steps, config):
         raise click.ClickException(f"database {config.database} is not migrated: run `jobmanager db migrate`")
+    if obstacle := patiently(obstacle_to_take_over, config):
+        raise click.ClickException(obstacle)

@@ -109,3 +109,20 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(live, gate_for):
     assert site.sql(f"CHECKSUM TABLE {TABLES}") == before
     assert {request.method for request in gate.requests} == {"GET"}
     assert not list(site.storage.iterdir())
+
+
+def test_another_namespace_is_refused_while_it_would_run_a_job_twice(own_site):
+    site = own_site(nodes=1)
+    job = site.submit(f"old-{site.name}", columns={"jobStatus": "running"})
+    pod = old_pod(site, job, job, "master", 0)
+    pod["spec"]["nodeSelector"] = {"pool": "none"}
+    path = "/api/v1/namespaces/default/pods"
+    site.api.request("POST", path, pod)
+    try:
+        refusal = site.cli("run")
+    finally:
+        site.api.request("DELETE", f"{path}/{job}")
+    assert refusal.returncode == 1
+    assert f"such as {job}, run in namespace default" in refusal.stderr
+    site.start()
+    site.wait(job, "running", attempt=2)
