@@ -149,8 +149,9 @@ def _error_of(response: urllib3.BaseHTTPResponse) -> Exception:
         reason, message = "", text.strip()
     if response.status >= 500:
         return Unanswered(SERVICE, f"{message[:1000]} ({response.status})")
-    # Our own credentials or rights are no job's fault.
-    if response.status in (401, 429) or (response.status == 403 and "is forbidden: User " in message):
+    # Our own credentials or rights are no job's fault. Logs can be denied alone, even by one kubelet.
+    denied = response.status == 401 or (response.status == 403 and "is forbidden: User " in message)
+    if response.status == 429 or (denied and "pods/log" not in message):
         return Outage(SERVICE, f"{message[:1000]} ({response.status})")
     return Refused(response.status, reason, message[:2000])
 

@@ -142,7 +142,7 @@ class LogKeeper:
         try:
             return read_output(open_output(self._api, pod, book.stamps.get(pod.uid, "")))
         except (Refused, Unanswered):
-            # The pod or its kubelet has gone. That must not hold up the job.
+            # The pod or its kubelet has gone, or will not tell. That must not hold up the job.
             return NOTHING_READ
 
     def _store(self, book: _Book, pod: Pod, output: Output, last: bool) -> None:

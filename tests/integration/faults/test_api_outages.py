@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.integration.faults.proxies import status
-from tests.steps import API_OUTAGE, catch_up, causes, ends_unharmed, finish, logged, running, uids
+from tests.steps import API_OUTAGE, catch_up, causes, ends_unharmed, finish, kill, logged, running, uids
 
 IMPATIENT = {"api": {"timeoutSeconds": 3, "watchSeconds": 2}}
 
@@ -131,3 +131,18 @@ def test_a_pod_whose_create_takes_effect_after_a_kill_is_removed(start):
     site.wait_until_cleared(job)
     catch_up(site)
     assert site.status(job) == "killed"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (401, "Unauthorized", "the server has asked for the client to provide credentials ( pods/log j)"),
+        (403, "Forbidden", 'pods "j" is forbidden: User "m" cannot get resource "pods/log"'),
+    ],
+    ids=["by the kubelet", "by RBAC"],
+)
+def test_logs_that_are_denied_hold_up_no_end(site, gate, answer):
+    gate.rule = lambda request: status(*answer) if request.path.endswith("/log") else None
+    ending, doomed = running(site, 2)
+    ends_unharmed(site, ending)
+    kill(site, doomed)
