@@ -1,7 +1,8 @@
 """The daemon's use of the shared storage, kept to one thread so that a hung disk stops nothing else."""
 
+import errno
 import logging
-import os
+import stat
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,7 @@ from jobmanager.model.schema import Invalid
 
 log = logging.getLogger(__name__)
 
+SERVICE = "The shared storage"
 MAX_BACKLOG = 1000
 CHECK_TIMEOUT = 5.0
 
@@ -44,11 +46,11 @@ class Share:
             try:
                 self._thread.submit(partial(self._check, job.spec), rank=(0,)).result(CHECK_TIMEOUT)
             except TimeoutError:
-                raise Outage("The shared storage", f"{self._root} does not answer") from None
+                raise Outage(SERVICE, f"{self._root} does not answer") from None
 
     def _check(self, spec: Spec) -> None:
         for name, directory in spec.required_directories:
-            if not os.path.isdir(directory):  # noqa: PTH112  # Path.is_dir raises if it may not look
+            if not stat.S_ISDIR(_mode_of(name, Path(directory), follow=True)):
                 raise Invalid(f"{name}: the directory {directory} does not exist")
         if self._pods_follow_links:
             self._refuse_links(spec.params)
@@ -63,11 +65,7 @@ class Share:
         for name, place in places.items():
             # The top directories are the operator's, who may link them.
             for step in (PurePosixPath(place), *PurePosixPath(place).parents)[:-2]:
-                try:
-                    linked = (self._root / step).is_symlink()
-                except OSError as error:
-                    raise Invalid(f"{name}: {step} cannot be checked for links: {error.strerror}") from None
-                if linked:
+                if stat.S_ISLNK(_mode_of(name, self._root / step, follow=False)):
                     raise Invalid(f"{name}: {step} is a symbolic link")
 
     def _write(self, path: Path, text: str) -> None:
@@ -87,3 +85,16 @@ class Share:
         if not self._failing:
             log.warning("manifests cannot be saved under %s (%s); jobs go on", self._root, why)
         self._failing = True
+
+
+def _mode_of(parameter: str, path: Path, follow: bool) -> int:
+    """0 if there is no such file."""
+    try:
+        return path.stat(follow_symlinks=follow).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    except OSError as error:
+        # Anything else, such as a stale NFS handle, is the disk's fault and not the job's.
+        if error.errno in (errno.EACCES, errno.ENAMETOOLONG, errno.ELOOP):
+            raise Invalid(f"{parameter}: {path} cannot be checked: {error.strerror}") from None
+        raise Outage(SERVICE, str(error)) from None
