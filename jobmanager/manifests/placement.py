@@ -7,6 +7,7 @@ from jobmanager.model.resources import GPU
 from jobmanager.model.roles import Role, Spec
 
 NODE_TROUBLE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def node_selector(job: Job, spec: Spec) -> dict[str, str]:
@@ -15,8 +16,7 @@ def node_selector(job: Job, spec: Spec) -> dict[str, str]:
 
 def affinity(config: Config, job: Job, role: Role, index: int) -> Manifest | None:
     node = role.node_of(index)
-    nodes = [("In", node)] if node else [("NotIn", avoided) for avoided in job.progress.avoid_nodes]
-    fields = [{"key": "metadata.name", "operator": operator, "values": [name]} for operator, name in nodes]
+    fields = [_node_name("In", node)] if node else []
     # Terms are alternatives, and "empty or absent" takes two.
     alternatives: list[list[Manifest]] = [[]]
     for label in (name for name, value in job.progress.pool_selector if not value):
@@ -38,14 +38,22 @@ def affinity(config: Config, job: Job, role: Role, index: int) -> Manifest | Non
         rules["nodeAffinity"] = {
             "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}
         }
+    # Only a preference: the node that failed the job may be the one node that it fits.
+    if job.progress.avoid_nodes and not node:
+        elsewhere = {"matchFields": [_node_name("NotIn", name) for name in job.progress.avoid_nodes]}
+        rules.setdefault("nodeAffinity", {})[PREFERRED] = [{"weight": 100, "preference": elsewhere}]
     if role.spread and not node:
         siblings = {
             "labelSelector": {"matchLabels": role_selector(config, job, role.name)},
             "topologyKey": "kubernetes.io/hostname",
         }
         apart = [{"weight": 5, "podAffinityTerm": siblings}]
-        rules["podAntiAffinity"] = {"preferredDuringSchedulingIgnoredDuringExecution": apart}
+        rules["podAntiAffinity"] = {PREFERRED: apart}
     return rules or None
+
+
+def _node_name(operator: str, name: str) -> Manifest:
+    return {"key": "metadata.name", "operator": operator, "values": [name]}
 
 
 def tolerations(config: Config) -> list[Manifest]:

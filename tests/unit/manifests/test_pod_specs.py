@@ -187,3 +187,22 @@ def test_peers_are_listed_by_rank(sample):
     peers = [Peer("worker", index, f"worker-{index}", f"10.0.0.{index}", 22) for index in (10, 2)]
     listed = peers_config_map(job.config, job.job, peers)["data"]["peers"]
     assert listed == "worker 2 worker-2 10.0.0.2 22\nworker 10 worker-10 10.0.0.10 22\n"
+
+
+def test_a_pod_that_we_do_not_place_only_prefers_to_avoid_a_node(sample):
+    job = sample(progress={"avoid_nodes": ("n1",)})
+    [(kind, [rule])] = job.pod["spec"]["affinity"]["nodeAffinity"].items()
+    assert kind == "preferredDuringSchedulingIgnoredDuringExecution"
+    assert rule["preference"]["matchFields"] == [
+        {"key": "metadata.name", "operator": "NotIn", "values": ["n1"]}
+    ]
+    assert "NotIn" not in str(job.pinned("n1").pod)
+
+
+def test_the_init_container_states_what_a_resource_quota_demands_and_takes_no_gpu(sample):
+    job = sample(manager={"pods": {"sshImage": "ours"}}, resourcegpu=1, cpulimit=2, memorylimit="1Gi")
+    [init], own = job.pod["spec"]["initContainers"], job.container["resources"]
+    assert init["resources"] == {
+        "requests": own["requests"],
+        "limits": {"cpu": "2000m", "memory": str(2**30)},
+    }
