@@ -23,14 +23,18 @@ ENTRYPOINT_CAUSES = {cause.label: cause for cause in (Cause.PORT_TAKEN, Cause.PE
 PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError")
 PULL_CAUSES = {
     Cause.NODE_DISK_FULL: r"no space left",
-    Cause.REGISTRY_TROUBLE: r"time(d )?-?out|deadline|too ?many|qps|\b(429|5\d\d) [a-z]|reset by|\beof\b",
+    Cause.REGISTRY_TROUBLE: (
+        r"time(d )?-?out|deadline|too ?many|qps|\b(429|5\d\d) [a-z]|reset by|\beof\b"
+        r"|connection refused|no route to|is unreachable|server misbehaving"
+    ),
     # Before the next: a token that could not be fetched was not denied.
     Cause.PULL_FAILING: r"dial tcp",
     Cause.PULL_DENIED: r"access denied|denied:|403 forbidden|authoriz|authentication",
     Cause.IMAGE_NOT_FOUND: r"not ?found|manifest unknown|no match for platform",
 }
 OWN_DISK_LIMIT = r"(?i)exceeds the (total )?limit|exceeded its local ephemeral"
-NO_SUCH_VOLUME = r"not found|type check failed|No such file|subPath|no volume plugin"
+# An object, by its name in quotes. A storage driver that is "not found" has only not registered yet.
+NO_SUCH_VOLUME = r'" not found|type check failed|No such file|subPath|no volume plugin'
 
 
 def succeeded(pod: Pod) -> bool:

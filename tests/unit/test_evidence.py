@@ -100,8 +100,11 @@ CASES = {
     "a bare back-off": (pod(waiting("ImagePullBackOff", 'Back-off pulling image "r"')), Cause.PULL_FAILING),
     "a token server out of reach": (
         pulling("failed to authorize: dial tcp 192.0.2.1:443: connect: connection refused"),
-        Cause.PULL_FAILING,
+        Cause.REGISTRY_TROUBLE,
     ),
+    "a misspelt registry": (pulling("failed to authorize: dial tcp: no such host"), Cause.PULL_FAILING),
+    "no way to the registry": (pulling("dial tcp: connect: no route to host"), Cause.REGISTRY_TROUBLE),
+    "broken DNS": (pulling("dial tcp: lookup a.io: server misbehaving"), Cause.REGISTRY_TROUBLE),
     "a registry that times out": (pulling("dial tcp 192.0.2.1:443: i/o timeout"), Cause.REGISTRY_TROUBLE),
     "a registry that hangs up": (pulling("read: connection reset by peer"), Cause.REGISTRY_TROUBLE),
     "a registry that throttles": (pulling("429 Too Many Requests"), Cause.REGISTRY_TROUBLE),
@@ -184,6 +187,13 @@ def test_a_success_stays_one(case):
 def test_a_missing_secret_is_known_from_an_event():
     warnings = {"1": Notice("FailedMount", 'MountVolume.SetUp failed: secret "keys" not found')}
     assert examine(pod(waiting("ContainerCreating")), seen(warnings=warnings)).cause is Cause.MISSING_VOLUME
+
+
+def test_a_storage_driver_that_is_late_is_not_the_users_fault():
+    text = "MountVolume.MountDevice failed: driver name nfs not found in the list of registered CSI drivers"
+    assert (
+        examine(pod(waiting("ContainerCreating")), seen(warnings={"1": Notice("FailedMount", text)})) is None
+    )
 
 
 def test_a_bare_back_off_keeps_the_cause_before_it():
