@@ -103,6 +103,7 @@ STEPS: tuple[tuple[str, str], ...] = (
         """jobRow INT NOT NULL, attempt INT NOT NULL, kind VARCHAR(16) NOT NULL, occasion BIGINT NOT NULL,
         receiver VARCHAR(32) NOT NULL, PRIMARY KEY (jobRow, attempt, kind, occasion, receiver)""",
     ),
+    ("index jobs.owner", "ALTER TABLE jobs ADD INDEX owner (userName, vcName)"),
 )
 
 LEDGER = """CREATE TABLE IF NOT EXISTS manager_migrations (
