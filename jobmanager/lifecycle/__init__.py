@@ -16,9 +16,6 @@ from jobmanager.model.cluster import Pod
 from jobmanager.model.config import Manager
 from jobmanager.model.job import LAUNCHED, STOPPING, WAITING, Job, Status
 
-# How long past its grace period a pod on a healthy node may linger before it counts as stuck.
-STUCK_AFTER = 300.0
-
 
 def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
     if not job.is_sweep and needs_adopting(job, seen):
@@ -31,11 +28,11 @@ def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
     if job.is_sweep:
         decide_sweep(plan, job, seen)
         return plan
-    write = None
+    write, stuck = None, _stuck(plan, seen)
     if job.status in STOPPING:
-        write = _decide_stopping(plan, job, seen)
+        write = _decide_stopping(plan, job, seen, [pod for pod in stuck if not pod.stopped])
     elif job.status in WAITING:
-        write = _decide_waiting(plan, job, seen)
+        write = _decide_waiting(plan, job, seen, stuck)
     if write is None and job.status not in STOPPING:
         endpoints = settled(job.endpoints, job.status)
         write = None if endpoints == job.endpoints else Write(replace(job, endpoints=endpoints))
@@ -70,10 +67,9 @@ def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) ->
         plan.actions.append(upkeep.launch(job, seen))
 
 
-def _decide_stopping(plan: Plan, job: Job, seen: Observed) -> Write | None:
+def _decide_stopping(plan: Plan, job: Job, seen: Observed, stuck: list[Pod]) -> Write | None:
     pods = pods_among(seen.objects)
     live = [pod for pod in pods if not pod.stopped]
-    stuck = _stuck(plan, live, seen)
     if len(stuck) < len(live) or (plan.actions and not stuck):
         return None
     status = Status.KILLED if job.status is Status.KILLING else Status.PAUSED
@@ -82,18 +78,18 @@ def _decide_stopping(plan: Plan, job: Job, seen: Observed) -> Write | None:
     return moves.conclude(job, status, why, [*seen.vanished.values(), *pods], seen.now)
 
 
-def _decide_waiting(plan: Plan, job: Job, seen: Observed) -> Write | None:
+def _decide_waiting(plan: Plan, job: Job, seen: Observed, stuck: list[Pod]) -> Write | None:
     if job.problem:
         return moves.refuse(job, job.problem, seen.now)
     if (job.progress.not_before or 0) > seen.now:
         plan.wake_by(job.progress.not_before)
-    if stuck := _stuck(plan, pods_among(seen.objects), seen):
+    if stuck:
         pod = stuck[0]
         return moves.hold(job, f"pod {pod.name} is stuck terminating on node {pod.node}; tell an operator.")
     return None
 
 
-def _stuck(plan: Plan, pods: list[Pod], seen: Observed) -> list[Pod]:
-    waits = [(pod, pod.delete_by + STUCK_AFTER - seen.cluster_now) for pod in pods if pod.delete_by]
+def _stuck(plan: Plan, seen: Observed) -> list[Pod]:
+    waits = [(pod, pod.stuck_from - seen.cluster_now) for pod in pods_among(seen.objects) if pod.delete_by]
     plan.wake_by(min((seen.now + wait for _, wait in waits if wait > 0), default=None))
     return [pod for pod, wait in waits if wait <= 0]

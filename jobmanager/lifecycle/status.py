@@ -46,6 +46,8 @@ def _running(attempt: LiveAttempt, job: Job, findings: Findings, news: list[str]
     seen, size = attempt.seen, len(attempt.roles)
     if job.progress.started_at is None:
         job = moves.progressed(job, started_at=seen.now)
+    if job.retries and not attempt.before((job.progress.started_at or 0) + attempt.recovery.healthy_after):
+        job = replace(job, retries=0)
     placed = len(attempt.pods) == size and all(pod.node for pod in attempt.pods.values())
     if placed or findings:
         # The pods now say where they are, and a replacement may go anywhere.

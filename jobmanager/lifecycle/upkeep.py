@@ -17,7 +17,9 @@ def keep_up(attempt: LiveAttempt, mendable: Findings) -> None:
     resting = attempt.resting()
     surplus = [pod for pod in attempt.all_pods if not pod.replica and pod.name not in roles and pod.held]
     broken = [pods[name] for name in mendable if not resting or pods[name].delete_by]
-    tear_down(plan, surplus + broken, seen, attempt.recovery)
+    # Kubernetes has given these up, but never removes them from a dead node.
+    stranded = [pod for pod in attempt.all_pods if pod.replica and pod.delete_by and not seen.reachable(pod)]
+    tear_down(plan, surplus + broken + stranded, seen, attempt.recovery)
     missing = [name for name, role in roles.items() if name not in pods and attempt.replaceable(role)]
     if missing and not resting and not attempt.cache_may_lag():
         plan.actions.append(launch(job, seen, frozenset(missing)))

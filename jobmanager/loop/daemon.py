@@ -81,7 +81,7 @@ class Daemon:
         self._feed = JobFeed(database, config)
         handler, cluster = DataHandler(database, self.lease), Cluster(self.api)
         self.cache = Cache(self.api, config, wake)
-        self.queue = Queue(config)
+        self.queue = Queue(config, self.api.now)
         self._strays = Strays(self._feed, self.cache, self.jobs)
         self._admissions = Admissions(self.queue, self.jobs, self.cache, handler, wake)
         self.listeners.append(self._admissions.note_write)

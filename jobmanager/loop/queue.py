@@ -1,7 +1,7 @@
 """The scheduler's view, kept up one job and one node at a time so that a decision rebuilds nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -73,14 +73,7 @@ def holding_of(job: Job, pods: Collection[Pod], config: Config) -> tuple[Holding
     progress, declared = job.progress, job.spec.roles if job.spec else ()
     # A job of the old manager holds what it asks for, until it has been adopted.
     granted = progress.roles or declared
-    asked = {role.name: role for role in declared if role.minimum is not None}
-    roles = [
-        replace(role, count=asked[role.name].count, minimum=asked[role.name].minimum)
-        if role.name in asked and role.minimum is not None
-        else role
-        for role in granted
-    ]
-    facts = _facts(job, roles, config)
+    facts = _facts(job, [_as_asked(job, role, declared) for role in granted], config)
     launched = job.status in LAUNCHED
     by_name = {pod.name: pod for pod in pods}
     present = sorted(
@@ -119,9 +112,17 @@ def holding_of(job: Job, pods: Collection[Pod], config: Config) -> tuple[Holding
     return holding, promised
 
 
+def _as_asked(job: Job, role: Role, declared: Sequence[Role]) -> Role:
+    """An elastic role at the size that its row now asks for. No pod is added for a row with a problem."""
+    asked = next((each for each in declared if each.name == role.name), role)
+    if role.minimum is None or asked.minimum is None or (job.problem and asked.count > role.count):
+        return role
+    return replace(role, count=asked.count, minimum=asked.minimum)
+
+
 class Queue:
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, cluster_clock: Callable[[], float]) -> None:
+        self.config, self._cluster_clock = config, cluster_clock
         self.unapproved: dict[str, Waiting] = {}
         self.waiting: dict[str, Waiting] = {}
         # Queued, but backing off or still clearing away the last attempt.
@@ -137,11 +138,14 @@ class Queue:
         self._stale_nodes: set[str] = set()
 
     def set_job(self, job_id: str, job: Job | None, objects: Collection[Owned], now: float) -> None:
-        pods = pods_among(objects)
+        # A stuck pod takes room as a stranger's does: nobody pays for it, and nobody waits for it to go.
+        cluster_now = self._cluster_clock()
+        own = [each for each in objects if each.stuck_from > cluster_now]
+        pods = pods_among(own)
         job = None if job is None or job.is_sweep else job
         holding = None
         promised: list[tuple[str, Group]] = []
-        if job and _holds(job, pods, objects):
+        if job and _holds(job, pods, own):
             holding, promised = holding_of(job, pods, self.config)
         asking = None
         if job and job.spec and not job.problem and job.status in (Status.UNAPPROVED, Status.QUEUED):

@@ -1,5 +1,6 @@
 """Slim records of Kubernetes objects: only what a decision reads. Times are on the control plane's clock."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +8,9 @@ from typing import NamedTuple
 from jobmanager.model.resources import NOTHING, Resources
 
 Amounts = tuple[tuple[str, int], ...]
+
+# How long past its grace period a pod may linger before it counts as stuck.
+STUCK_AFTER = 300.0
 
 
 class Taint(NamedTuple):
@@ -51,6 +55,10 @@ class Owned:
     replicas: int | None = None
     # A Service's.
     node_port: int | None = None
+
+    @property
+    def stuck_from(self) -> float:
+        return math.inf if self.delete_by is None else self.delete_by + STUCK_AFTER
 
 
 class Exit(NamedTuple):

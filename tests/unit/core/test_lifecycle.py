@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from jobmanager.lifecycle import moves, upkeep
-from jobmanager.lifecycle.plan import Observed
+from jobmanager.lifecycle.plan import Delete, Observed
 from jobmanager.model.cluster import Node, Notice, Owned
 from jobmanager.model.job import Progress, Status
 from tests.unit.core.builders import GANG, NODES, NOW, a_job, a_pod, after, decide, kinds, launched
@@ -30,6 +30,8 @@ CASES = {
     "a missing pod spends a retry": (launched(5), [], "queued", 1),
     "the fifth loss is an error": (replace(launched(5), retries=4), [], "error", 5),
     "healthy running refills the budget": (replace(launched(600), retries=4), [], "queued", 1),
+    "even if it ends in no failure": (replace(launched(600), retries=4), [a_pod()], "running", 0),
+    "but not a second sooner": (replace(launched(599), retries=4), [a_pod()], "running", 4),
     "a drain is free": (launched(5), [a_pod(**DRAIN)], "queued", 0),
     "the time limit is inclusive": (launched(60, maxTimeSec=60), [a_pod()], "killing", 0),
     "a time limit in text is none": (launched(60, maxTimeSec="1"), [a_pod()], "running", 0),
@@ -173,3 +175,15 @@ def test_a_launch_that_never_succeeds_gives_its_room_back():
     job = moves.progressed(launched(), created_at=None)
     assert (after(job, now=NOW + 1700).status, after(job, now=NOW + 1700).retries) == ("queued", 0)
     assert kinds(decide(job, a_pod(), now=NOW + 1700)) == ["Launch"]
+
+
+def test_a_replica_on_a_dead_node_is_forced_out():
+    job = launched(5, jobtrainingtype="InferenceJob", resourcegpu=1)
+    replica = a_pod("r", replica=True, held=False, role="worker", node="gone", delete_by=NOW - 1000)
+    assert Delete([replica], force=True) in decide(job, a_pod(), replica).actions
+    assert "Delete" not in kinds(decide(job, a_pod(), replace(replica, node="n2")))
+
+
+def test_an_ended_job_is_looked_at_again_when_its_pod_comes_to_be_stuck():
+    job = replace(launched(5), status=Status.FINISHED)
+    assert decide(job, a_pod(delete_by=NOW)).wake_at == NOW + 300

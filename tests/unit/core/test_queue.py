@@ -5,6 +5,7 @@ from dataclasses import replace
 from jobmanager.lifecycle import moves
 from jobmanager.loop.queue import Queue
 from jobmanager.model.cluster import Node
+from jobmanager.model.job import Status
 from jobmanager.model.resources import Resources
 from jobmanager.model.vc import parse_vc
 from jobmanager.scheduling.scheduler import schedule
@@ -16,7 +17,7 @@ ONE_GPU = Resources(1, 1000, 0)
 
 def decision(holder, pods, *waiting, metadata="{}"):
     """On two nodes of four GPUs."""
-    queue, size = Queue(CONFIG), Resources(4, 64000, 2**40)
+    queue, size = Queue(CONFIG, lambda: NOW), Resources(4, 64000, 2**40)
     nodes = {name: Node(name=name, labels={"worker": "active"}, allocatable=size) for name in ("n1", "n2")}
     queue.set_vcs([parse_vc({"vcName": "vc", "resourceQuota": '{"gpu": {"": 8}}', "metadata": metadata})])
     queue.set_job(holder.id, holder, pods, NOW)
@@ -80,3 +81,18 @@ def test_named_workers_shrink_once():
     [resize] = decision(job, pods, owner).resizes
     again = decision(moves.resize(job, "worker", resize.replicas, (), "", "other").after, pods, owner)
     assert (again.resizes, again.preemptions) == ([], [])
+
+
+def test_a_job_with_a_problem_is_not_scaled_up():
+    job = replace(launched(5, **SERVING, resourcegpu=1), spec=a_spec(**SERVING, resourcegpu=8), problem="no")
+    assert decision(job, workers(["r0"], replica=True)).resizes == []
+
+
+def test_nobody_waits_for_the_room_of_a_stuck_pod():
+    victim = moves.preempt(launched(5, resourcegpu=4, preemptionAllowed=True), (), "other", "", NOW).after
+    killed = replace(launched(5, resourcegpu=4), status=Status.KILLED)
+    for job in (victim, killed):
+        for late, held in ((299, True), (300, False)):
+            queue = Queue(CONFIG, lambda: NOW)
+            queue.set_job("j", job, [a_pod(delete_by=NOW - late)], NOW)
+            assert (bool(queue.holding), queue.waiting) == (held, {})
