@@ -140,6 +140,8 @@ class Daemon:
         now = self.lease.now()
         if self._may_act(now):
             self._decide_jobs(now)
+            # Kills and results need not wait for the scheduler, which is slow on a long queue.
+            self._flights.take_off()
             self._decide_queue(now)
             self._flights.take_off()
         self._report()

@@ -215,12 +215,11 @@ class Queue:
         )
 
     def _put(self, records: dict[str, Any], name: str, record: object) -> None:
-        if records.get(name) != record:
-            self.changed = True
-            if record is None:
-                del records[name]
-            else:
-                records[name] = record
+        self.changed |= records.get(name) != record
+        if record is None:
+            records.pop(name, None)
+        else:
+            records[name] = record
 
 
 def _holds(job: Job, pods: Collection[Pod], objects: Collection[Owned]) -> bool:

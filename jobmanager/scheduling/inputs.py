@@ -107,7 +107,8 @@ class Waiting(Request):
 class Holding(Request):
     """An admitted job, until the last of its pods is gone."""
 
-    started_at: float  # when its time limit began to run; until then, when it was admitted
+    # When its time limit began to run; until then, when it was admitted. Alone, no reason to decide again.
+    started_at: float = field(compare=False)
     # The pods that `Node.free` counts, bound or promised. In a group that shrinks, those that go come last.
     nodes: Placement
     pool: str | None = None  # from its Admission; None (a job of the old manager) is resolved afresh
@@ -115,7 +116,7 @@ class Holding(Request):
     # By group, granted pods that have no node yet: a Deployment's replicas, and replacements.
     unplaced: Mapping[str, int] = field(default_factory=dict)
     stopping: bool = False  # its pods are going: the room is not free yet, and counts against quota
-    ends_by: float = field(init=False, compare=False)
+    ends_by: float = field(init=False)
     charge: Resources = field(init=False, compare=False)  # what counts against quota
 
     def __post_init__(self) -> None:

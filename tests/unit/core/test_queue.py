@@ -96,3 +96,12 @@ def test_nobody_waits_for_the_room_of_a_stuck_pod():
             queue = Queue(CONFIG, lambda: NOW)
             queue.set_job("j", job, [a_pod(delete_by=NOW - late)], NOW)
             assert (bool(queue.holding), queue.waiting) == (held, {})
+
+
+def test_a_start_calls_for_a_decision_only_if_it_moves_the_jobs_end():
+    for params, moved in (({}, False), ({"maxTimeSec": 60}, True)):
+        queue = Queue(CONFIG, lambda: NOW)
+        queue.set_job("j", launched(**params), [a_pod()], NOW)
+        queue.changed = False
+        queue.set_job("j", launched(5, **params), [a_pod()], NOW)
+        assert (queue.changed, queue.holding["j"].started_at) == (moved, NOW - 5)
