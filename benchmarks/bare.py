@@ -15,8 +15,8 @@ from lab.api import Api
 USER = "alice@example.com"
 
 
-def seconds_to_create(rig, jobs, **params):
-    """No daemon may be running: the pods have no rows."""
+def seconds_to_launch(rig, jobs, **params):
+    """Until every pod exists, and until every pod runs. No daemon may be running: the pods have no rows."""
     renderer, nodes, batches = Renderer(rig.config), cycle(rig.nodes.names), []
     for number in range(jobs):
         job_id = f"bare{jobs}-{number}"
@@ -35,12 +35,13 @@ def seconds_to_create(rig, jobs, **params):
     # In a process of its own, as the daemon is.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         workers = rig.config.manager.api.workers
-        seconds = process.submit(_send, rig.lab.kubeconfig, rig.namespace, batches, workers).result()
-    rig.until(lambda: all(pod["status"]["phase"] == "Running" for pod in rig.pods()), "the bare pods", 600)
+        began, ended = process.submit(_send, rig.lab.kubeconfig, rig.namespace, batches, workers).result()
+    pods = [each["metadata"]["name"] for batch in batches for each in batch if each["kind"] == "Pod"]
+    rig.until(lambda: all(pod in rig.started for pod in pods), "the bare pods", 600)
     for kind in ("pods", "secrets"):
         rig.api.open("DELETE", rig.path(kind), {"gracePeriodSeconds": 0}, timeout=600)
     rig.await_calm_servers()
-    return seconds
+    return ended - began, max(rig.started[pod] for pod in pods) - began
 
 
 def _send(kubeconfig, namespace, batches, workers):
@@ -53,4 +54,4 @@ def _send(kubeconfig, namespace, batches, workers):
     began = time.time()
     with ThreadPoolExecutor(workers) as threads:
         list(threads.map(create, batches))
-    return time.time() - began
+    return began, time.time()

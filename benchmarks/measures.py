@@ -79,7 +79,7 @@ def handovers(rig, running, samples):
 
 
 def burst(rig, jobs):
-    yardstick = bare.seconds_to_create(rig, jobs)
+    yardstick, bare_to_running = bare.seconds_to_launch(rig, jobs)
     rig.start_counted()
     [doomed] = rig.insert(1)
     rig.wait(doomed, "running")
@@ -97,7 +97,8 @@ def burst(rig, jobs):
         "burst, bare client (pods/s)": jobs / yardstick,
         "burst, daemon (pods/s)": jobs / seconds,
         "burst, daemon / bare": yardstick / seconds,
-        "burst, until all rows say running (jobs/s)": jobs / to_running,
+        "burst until all pods run, bare client (pods/s)": jobs / bare_to_running,
+        "burst until all rows say running, daemon (jobs/s)": jobs / to_running,
         **{f"burst, CPU per job, {who} (ms)": 1000 * used / jobs for who, used in cpu.items()},
         "in the burst, another user's row to pod (ms)": 1000 * (rig.created[other] - middle),
         "in the burst, killing to delete (ms)": 1000 * (rig.deleted[doomed] - middle),
@@ -108,7 +109,7 @@ def burst(rig, jobs):
 
 
 def gangs(rig, sizes):
-    figures, yardstick = {}, bare.seconds_to_create(rig, 1, **GANG, numpsworker=sizes[-1])
+    figures, (yardstick, _) = {}, bare.seconds_to_launch(rig, 1, **GANG, numpsworker=sizes[-1])
     rig.start_counted(BENCH_BYTES="1")
     for workers in sizes:
         before, began = rig.counts(), time.time()

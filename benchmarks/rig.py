@@ -49,7 +49,7 @@ class Rig(Site):
     def __enter__(self):
         super().__enter__()
         # By pod name, when the watch first showed it in each state.
-        self.created, self.deleted = {}, {}
+        self.created, self.started, self.deleted = {}, {}, {}
         self._names = iter(range(10**9))
         version = self.api.get(self.path("pods"))["metadata"]["resourceVersion"]
         threading.Thread(target=self._watch, args=(version,), daemon=True).start()
@@ -64,6 +64,8 @@ class Rig(Site):
                 metadata = event["object"]["metadata"]
                 version = metadata["resourceVersion"]
                 self.created.setdefault(metadata["name"], now)
+                if event["object"]["status"]["phase"] == "Running":
+                    self.started.setdefault(metadata["name"], now)
                 if "deletionTimestamp" in metadata:
                     self.deleted.setdefault(metadata["name"], now)
 

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 Proposal = tuple[Job, list[Action]]
 
 VCS_EVERY = 1.0
+USAGE_EVERY = 5.0
 BAD_NODES_EVERY = 30.0
 # Explaining a long queue is slow, so it gets at most this share of the time.
 EXPLAINING_SHARE = 0.05
@@ -54,7 +55,7 @@ class Admissions:
         self._usage: Usage | None = None
         self._wake_at = math.inf
         self._vc_rows: list[Row] = []
-        self._vcs_at = self._bad_nodes_at = 0.0
+        self._vcs_at = self._bad_nodes_at = self._usage_at = 0.0
         self._explainer = Pool("explain", 1)
         self._explanation: Future[dict[str, Wait]] | None = None
         self._unexplained = False
@@ -64,14 +65,17 @@ class Admissions:
         if write.ended and write.ended.faulty_node:
             self._bad_nodes_at = 0.0
 
-    def read_tables(self, now: float) -> None:
-        """The inputs that come from MySQL, each when it is due."""
+    def refresh(self, now: float) -> None:
+        """The inputs that change slowly, each when it is due."""
         queue, clock = self._queue, time.monotonic()
         if self._usage is None:
             policy = queue.config.manager.scheduling
             past = self._handler.gpu_use_since(now - 5 * policy.usage_half_life_hours * HOUR)
             running = [(job.user, job.charge.gpu, job.started_at, now) for job in queue.holding.values()]
             self._usage = Usage(policy, now, past + running)
+        if clock >= self._usage_at:
+            self._usage_at = clock + USAGE_EVERY
+            self._usage.hold(now, ((job.user, job.demand.total.gpu) for job in queue.holding.values()))
         # A VC may have been made a moment before its first job.
         if clock >= self._vcs_at or (queue.changed and queue.unapproved):
             self._vcs_at = clock + VCS_EVERY
@@ -117,7 +121,6 @@ class Admissions:
         self._wake_at = math.inf
         if not queue.config.manager.admitting:
             return
-        self._usage.hold(now, ((job.user, job.demand.total.gpu) for job in queue.holding.values()))
         decision = schedule(queue.snapshot(self._usage.at(now)), queue.config.manager.scheduling, now)
         self._wake_at = decision.wake_at or math.inf
         if self._wake_at <= now:

@@ -280,7 +280,7 @@ class Daemon:
             self._forget(job.id)
 
     def _decide_queue(self, now: float) -> None:
-        self._admissions.read_tables(now)
+        self._admissions.refresh(now)
         self._status_page.outdated |= self.queue.changed
         for job, actions in self._admissions.proposals(now):
             if not self._start(job, actions, now, believed=True):

@@ -1,7 +1,9 @@
 """When and where room for a job will come free, going by time limits."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -70,14 +72,18 @@ def _departures(
     if not drains:
         return
     staying = {job.job_id: job for job in tenants if job.time_limit is None}
+    on_node: defaultdict[str, set[str]] = defaultdict(set)
+    for job in staying.values():
+        for name in chain.from_iterable(job.nodes.values()) if ledger.places_pods else ():
+            on_node[name].add(job.job_id)
 
     # The node with the fewest jobs is likely to empty first. A reserved node only gains by this
     # measure, so the choice does not wander from one decision to the next.
     def crowding(slot: Slot) -> tuple[int, int, str]:
-        return sum(job_id in staying for job_id in slot.tenants), -slot.soon[0], slot.node.name
+        return len(on_node[slot.node.name]), -slot.soon[0], slot.node.name
 
     for slot in sorted(slots, key=crowding):
-        for job_id in sorted(slot.tenants):
+        for job_id in sorted(on_node[slot.node.name]):
             if job_id in staying:
                 yield math.inf, [staying.pop(job_id)]
     # In quota-only mode no node lists its tenants.

@@ -93,10 +93,12 @@ class Waiting(Request):
     avoid: frozenset[str] = frozenset()  # nodes to use only if no other fits
     # Derived here, once, because every decision reads them for every job.
     due: float = field(init=False, compare=False)
+    turn: tuple[int, float, str] = field(init=False, compare=False, repr=False)  # among its user's jobs
     kind: str = field(init=False, compare=False, repr=False)  # equal if they ask the same of the same quota
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "due", self.queued_at + patience(self.demand.total.gpu, self.time_limit))
+        object.__setattr__(self, "turn", (-self.priority, self.due, self.job_id))
         object.__setattr__(self, "kind", sys.intern(f"{id(self.demand)} {self.preemptible} {self.vc}"))
 
     def admitted(self, now: float, nodes: Placement, pool: str) -> "Holding":

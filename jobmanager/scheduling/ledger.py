@@ -22,12 +22,11 @@ _RANK = attrgetter("rank")
 class Slot(Room):
     """One node."""
 
-    __slots__ = ("busy_until", "node", "rank", "tenants")
+    __slots__ = ("busy_until", "node", "rank")
 
     def __init__(self, node: Node, free: Vector) -> None:
         super().__init__(free)
         self.node = node
-        self.tenants: dict[str, Holding] = {}
         self.busy_until = -math.inf
 
     def update_rank(self) -> None:
@@ -70,9 +69,8 @@ class Ledger:
         self._shapes: dict[tuple[int, str, bool], Shape] = {}
         self._pods: dict[Group, Pods] = {}
         self._selected: dict[object, tuple[frozenset[Slot], frozenset[Slot]]] = {}
-        self.tenants: dict[
-            str, Holding
-        ] = {}  # all but those that are stopping or have just been told to give way
+        # All but those that are stopping or have just been told to give way.
+        self.tenants: dict[str, Holding] = {}
         for job in snapshot.holding:
             if job.stopping or job.demand.elastic:
                 for slot, pods in self.seats_of(job, leaving=True):
@@ -91,10 +89,8 @@ class Ledger:
         end = job.ends_by
         for names in job.nodes.values():
             for name in names:
-                if slot := self.slots.get(name):
-                    slot.tenants[job.job_id] = job
-                    if end > slot.busy_until:
-                        slot.busy_until = end
+                if (slot := self.slots.get(name)) and end > slot.busy_until:
+                    slot.busy_until = end
 
     def seats_of(self, job: Holding, *, leaving: bool = False) -> Seats:
         """The job's pods that stay, or else those that are on their way out."""

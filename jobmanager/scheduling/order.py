@@ -53,21 +53,18 @@ class Order:
 
     def _lanes(self, jobs: Collection[Waiting]) -> Iterator[list[Waiting]]:
         """Runs of jobs whose order is fixed: one for each user, and one for each FIFO VC."""
-        fifo = {name: vc_key(name) for name in {job.vc for job in jobs} if self._vcs[name].fifo}
+        fifo = {name for name, vc in self._vcs.known.items() if vc.fifo}
         by_user: dict[str, list[Waiting]] = defaultdict(list)
         by_vc: dict[str, list[Waiting]] = defaultdict(list)
         for job in jobs:
-            if job.vc in fifo and not job.preemptible:
-                by_vc[fifo[job.vc]].append(job)
+            if fifo and vc_key(job.vc) in fifo and not job.preemptible:
+                by_vc[vc_key(job.vc)].append(job)
             else:
                 by_user[job.user].append(job)
-        for lanes, time in ((by_user, "due"), (by_vc, "queued_at")):
-            for lane in lanes.values():
-                # Three stable sorts by plain keys take less time than one by a tuple.
-                lane.sort(key=attrgetter("job_id"))
-                lane.sort(key=attrgetter(time))
-                lane.sort(key=attrgetter("priority"), reverse=True)
-                yield lane
+        for lane in by_user.values():
+            yield sorted(lane, key=attrgetter("turn"))
+        for lane in by_vc.values():
+            yield sorted(lane, key=lambda job: (-job.priority, job.queued_at, job.job_id))
 
     def _rank(self, job: Waiting) -> tuple[int, bool, float, float, str]:
         # Age alone would let one user's old backlog shut everyone else out. It overrides fair share

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from jobmanager.model.policy import Policy
@@ -46,15 +48,19 @@ class Round:
 
         jobs = [*snapshot.waiting, *self._start_resizes(snapshot)]
         # A job that others have made way for goes first, or the room would go to somebody else.
-        owed = {job.preempted_for for job in snapshot.holding} | {job.preempted_for for job in jobs}
-        entitled = [job for job in jobs if not job.preemptible]
+        beneficiaries = set(map(attrgetter("preempted_for"), chain(snapshot.holding, jobs)))
+        owed: list[Waiting] = []
+        entitled: list[Waiting] = []
+        borrowers: list[Waiting] = []
+        for job in jobs:
+            (borrowers if job.preemptible else owed if job.job_id in beneficiaries else entitled).append(job)
         unplaced = [job for job in snapshot.holding if job.unplaced]
         self._keep_room(job for job in unplaced if not job.preemptible)
-        self._serve(sorted((job for job in entitled if job.job_id in owed), key=_hardest_to_place))
-        self._serve(self._order([job for job in entitled if job.job_id not in owed], self.known_block))
+        self._serve(sorted(owed, key=_hardest_to_place))
+        self._serve(self._order(entitled, self.known_block))
         self.allocator.open_to_borrowers()
         self._keep_room(job for job in unplaced if job.preemptible)
-        self._serve(self._order([job for job in jobs if job.preemptible], self.known_block))
+        self._serve(self._order(borrowers, self.known_block))
 
     def known_block(self, job: Waiting) -> Block | None:
         """What stops this job, if an earlier one has shown it."""
