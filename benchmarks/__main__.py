@@ -21,6 +21,7 @@ def run(running, parts, samples, churn):
             yield "empty", measures.burst(rig, running // 5)
         if "gangs" in parts:
             yield "empty", measures.gangs(rig, (8, 64, 256))
+            yield "empty", measures.gang_speed(rig, 256, 5)
         rig.start_counted()
         if "empty" in parts:
             yield "empty", measures.latencies(rig, samples)

@@ -18,8 +18,8 @@ USER = "alice@example.com"
 def seconds_to_launch(rig, jobs, **params):
     """Until every pod exists, and until every pod runs. No daemon may be running: the pods have no rows."""
     renderer, nodes, batches = Renderer(rig.config), cycle(rig.nodes.names), []
-    for number in range(jobs):
-        job_id = f"bare{jobs}-{number}"
+    for _ in range(jobs):
+        job_id = rig.new_id()
         raw = portal_params(job_id, USER, "platform") | params
         spec = read_spec(raw, job_id, USER, "platform", rig.config)
         roles = [replace(role, nodes=tuple(next(nodes) for _ in range(role.count))) for role in spec.roles]

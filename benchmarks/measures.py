@@ -109,22 +109,41 @@ def burst(rig, jobs):
 
 
 def gangs(rig, sizes):
-    figures, (yardstick, _) = {}, bare.seconds_to_launch(rig, 1, **GANG, numpsworker=sizes[-1])
+    figures = {}
     rig.start_counted(BENCH_BYTES="1")
     for workers in sizes:
-        before, began = rig.counts(), time.time()
-        [job] = rig.insert(1, **GANG, numpsworker=workers)
-        rig.wait(job, "running", seconds=600)
-        rig.until(
-            lambda job=job: all("jobmanager/peers" in pod["metadata"]["annotations"] for pod in rig.pods(job))
-        )
+        before = rig.counts()
+        _launch_gang(rig, workers)
         sent = rig.counts() - before
-        seconds = max(at for pod, at in rig.created.items() if pod.startswith(f"{job}-")) - began
         figures[f"gang of {workers}, requests"] = sent["requests"]
         figures[f"gang of {workers}, KiB sent"] = sent["bytes"] / 1024
         _kill_all(rig)
     rig.daemon.stop()
-    return figures | {f"gang of {sizes[-1]}, daemon / bare": yardstick / seconds}
+    return figures
+
+
+def gang_speed(rig, workers, runs):
+    """A launch takes only seconds, so it is repeated, in turn with the bare client's."""
+    ratios = []
+    for _ in range(runs):
+        yardstick, _ = bare.seconds_to_launch(rig, 1, **GANG, numpsworker=workers)
+        rig.start_counted()
+        ratios.append(yardstick / _launch_gang(rig, workers))
+        _kill_all(rig)
+        rig.daemon.stop()
+    summaries = {"lowest": min, "middle": statistics.median, "highest": max}
+    return {
+        f"gang of {workers}, daemon / bare, {name} of {runs}": of(ratios) for name, of in summaries.items()
+    }
+
+
+def _launch_gang(rig, workers):
+    """Wait until all pods know their peers, and return the seconds until all existed."""
+    began = time.time()
+    [job] = rig.insert(1, **GANG, numpsworker=workers)
+    rig.wait(job, "running", seconds=600)
+    rig.until(lambda: all("jobmanager/peers" in pod["metadata"]["annotations"] for pod in rig.pods(job)))
+    return max(at for pod, at in rig.created.items() if pod.startswith(f"{job}-")) - began
 
 
 def job_types(rig):

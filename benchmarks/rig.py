@@ -96,9 +96,12 @@ class Rig(Site):
     def mebibytes(self):
         return self.process.memory_info().rss / 2**20
 
+    def new_id(self):
+        return f"b{next(self._names)}"
+
     def insert(self, count, vc="platform", users=("alice@example.com",), **params):
         """Insert rows in one statement, and return their ids."""
-        jobs = [f"b{next(self._names)}" for _ in range(count)]
+        jobs = [self.new_id() for _ in range(count)]
         rows = [
             (job, job, 1, job, user, vc, "training", encode(portal_params(job, user, vc) | params))
             for job, user in zip(jobs, cycle(users))

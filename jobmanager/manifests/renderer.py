@@ -169,9 +169,8 @@ class _Attempt:
             # Only blobfuse's cache differs from pod to pod.
             "storage": storage_of(config, job, self.spec, name) if config.blobfuse else self.storage,
         }
-        pod = self.templates.documents(self.spec.template, "pod", self.variables | _about(role) | variables)[
-            0
-        ]
+        variables = self.variables | _about(role) | variables
+        pod = self.templates.documents(self.spec.template, "pod", variables)[0]
         annotations = pod["metadata"].get("annotations", {})
         pod["metadata"]["annotations"] = {key: str(value) for key, value in annotations.items()}
         for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
