@@ -10,11 +10,13 @@ import click
 
 from jobmanager.cli import output
 from jobmanager.cli.check_cluster import check_cluster
+from jobmanager.cli.cluster import NO_CLUSTER
 from jobmanager.cli.common import config_option, printable
 from jobmanager.cli.findings import Finding, failed, ok, warning
 from jobmanager.cli.jobfile import sample_job
 from jobmanager.cli.refusals import report_refusals
 from jobmanager.cli.session import Session
+from jobmanager.cli.take_over import obstacle_to_take_over
 from jobmanager.manifests import Manifests, Renderer
 from jobmanager.model.config import Config
 from jobmanager.model.errors import Outage
@@ -64,6 +66,10 @@ def _findings(path: Path) -> Iterator[Finding]:
         samples = {}
         yield failed("templates", str(fault), "Mend job-manager.templates; `jobmanager render` tries it.")
     yield from check_cluster(config, vcs, samples)
+    # A server that does not answer has been reported above.
+    with suppress(*NO_CLUSTER):
+        if obstacle := obstacle_to_take_over(config):
+            yield failed("take-over", obstacle)
 
 
 def _check_database(config: Config, vcs: list[Vc]) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from jobmanager.model.config import Config
-from jobmanager.model.job import ENDED, LAUNCHED, Job, Status
+from jobmanager.model.job import ENDED, Job, Status
 from jobmanager.model.logs import PodLog, Reach, Tail
 from jobmanager.model.schema import Invalid, shown
 from jobmanager.store.database import Database, Row
@@ -69,9 +69,9 @@ class Reports:
         sql = "SELECT jobId FROM jobs WHERE jobId IN %s"
         return {row["jobId"] for row in self._database.query(sql, [list(job_ids)])} if job_ids else set()
 
-    def launched_by_another(self) -> set[str]:
-        sql = "SELECT jobId FROM jobs WHERE jobStatus IN %s AND managerState IS NULL"
-        return {row["jobId"] for row in self._database.query(sql, [sorted(LAUNCHED)])}
+    def ids_in(self, statuses: Collection[Status]) -> set[str]:
+        sql = "SELECT jobId FROM jobs WHERE jobStatus IN %s"
+        return {row["jobId"] for row in self._database.query(sql, [sorted(statuses)])}
 
     def newest_params(self, limit: int) -> list[Row]:
         """Reads only the portal's columns, so it works before the migration."""

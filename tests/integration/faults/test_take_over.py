@@ -120,9 +120,12 @@ def test_another_namespace_is_refused_while_it_would_run_a_job_twice(own_site):
     site.api.request("POST", path, pod)
     try:
         refusal = site.cli("run")
+        site.sql("UPDATE jobs SET jobStatus = 'killing', managerState = '{}'")
+        check = site.cli("check")
+        site.set_status(job, "running")
     finally:
         site.api.request("DELETE", f"{path}/{job}")
-    assert refusal.returncode == 1
-    assert f"such as {job}, run in namespace default" in refusal.stderr
+    assert (refusal.returncode, check.returncode) == (1, 1)
+    assert all(f"such as {job}, run in namespace default" in text for text in (refusal.stderr, check.stdout))
     site.start()
     site.wait(job, "running", attempt=2)
