@@ -21,6 +21,7 @@ def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
     if not job.is_sweep and needs_adopting(job, seen):
         return Plan([adopt(job, seen, settings.namespace)])
     plan = Plan()
+    stuck = _stuck(plan, seen)
     if job.status in LAUNCHED and not job.is_sweep:
         _decide_launched(plan, job, seen, settings)
         return plan
@@ -28,7 +29,7 @@ def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
     if job.is_sweep:
         decide_sweep(plan, job, seen)
         return plan
-    write, stuck = None, _stuck(plan, seen)
+    write = None
     if job.status in STOPPING:
         write = _decide_stopping(plan, job, seen, [pod for pod in stuck if not pod.stopped])
     elif job.status in WAITING:

@@ -21,6 +21,7 @@ def _of_size(job: Job) -> Iterator[str]:
         return
     beneficiary = job.progress.preempted_for
     reason = f"gave room to job {beneficiary}" if beneficiary else "waits for room or quota"
+    reason = f"may not grow: {job.problem}" if job.problem else reason
     asked = {role.name: role.count for role in job.spec.roles}
     for role in job.progress.roles:
         if role.minimum is not None and role.count < asked.get(role.name, 0):

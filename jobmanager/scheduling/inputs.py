@@ -107,7 +107,7 @@ class Waiting(Request):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Holding(Request):
-    """An admitted job, until the last of its pods is gone."""
+    """An admitted job, until the last of its pods is gone or stuck."""
 
     # When its time limit began to run; until then, when it was admitted. Alone, no reason to decide again.
     started_at: float = field(compare=False)

@@ -6,7 +6,7 @@ from jobmanager.lifecycle import moves, upkeep
 from jobmanager.lifecycle.plan import Delete, Observed
 from jobmanager.model.cluster import Node, Notice, Owned
 from jobmanager.model.job import Progress, Status
-from tests.unit.core.builders import GANG, NODES, NOW, a_job, a_pod, after, decide, kinds, launched
+from tests.unit.core.builders import GANG, NODES, NOW, a_job, a_pod, a_spec, after, decide, kinds, launched
 
 DRAIN = {"disruption": Notice("EvictionByEvictionAPI", at=NOW - 5), "delete_by": NOW + 25}
 STARTING = {"phase": "Pending", "started": False, "ready": False}
@@ -184,6 +184,16 @@ def test_a_replica_on_a_dead_node_is_forced_out():
     assert "Delete" not in kinds(decide(job, a_pod(), replace(replica, node="n2")))
 
 
-def test_an_ended_job_is_looked_at_again_when_its_pod_comes_to_be_stuck():
-    job = replace(launched(5), status=Status.FINISHED)
-    assert decide(job, a_pod(delete_by=NOW)).wake_at == NOW + 300
+def test_a_job_is_looked_at_again_when_a_pod_comes_to_be_stuck():
+    ended = replace(launched(5), status=Status.FINISHED)
+    assert decide(ended, a_pod(delete_by=NOW)).wake_at == NOW + 300
+    serving = launched(5, jobtrainingtype="InferenceJob", resourcegpu=1)
+    assert decide(serving, a_pod(), a_pod("r", replica=True, held=False, delete_by=NOW)).wake_at == NOW + 300
+
+
+def test_a_job_that_may_not_grow_is_told_why():
+    job = launched(5, jobtrainingtype="InferenceJob", resourcegpu=1)
+    job = replace(job, spec=a_spec(jobtrainingtype="InferenceJob", resourcegpu=2), problem="hostIPC: no")
+    assert "1 of the 2 worker replicas asked for: it may not grow: hostIPC: no" in str(
+        after(job, a_pod()).detail
+    )
