@@ -1,7 +1,9 @@
 """Copies the tail of each pod's output into the database: now and then as it runs, and at its end."""
 
 import contextlib
+import logging
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +24,8 @@ from jobmanager.model.job import Job
 from jobmanager.model.logs import PodLog, Reach, portal_log
 from jobmanager.store.handler import DataHandler
 
+log = logging.getLogger(__name__)
+
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 1.0, 15.0
 # Jobs that print nothing share this much of the budget, however many they are.
 QUIET_READS_PER_SECOND = 1.5
@@ -31,6 +35,7 @@ ROW_BYTES_PER_SECOND = 10_000
 FOLLOWERS = 64
 FOLLOWER_WAIT = 5.0
 ATTEMPTS_IN_ROW = 3
+WARN_EVERY = 600.0
 
 NOTHING_READ = Output([], clipped=False, whole=False)
 
@@ -62,6 +67,7 @@ class LogKeeper:
         self._pace = Pace(settings.api.log_reads_per_second)
         self._books: dict[str, _Book] = {}
         self._follower_slots = threading.Semaphore(FOLLOWERS)
+        self._warn_at = 0.0
         self._savers = Pool("log-saver", 2)
         self.rounds = Rounds("logs", self._refresh, SHORTEST_INTERVAL, threads=3)
 
@@ -141,8 +147,11 @@ class LogKeeper:
     def _read(self, book: _Book, pod: Pod) -> Output:
         try:
             return read_output(open_output(self._api, pod, book.stamps.get(pod.uid, "")))
-        except (Refused, Unanswered):
+        except (Refused, Unanswered) as error:
             # The pod or its kubelet has gone, or will not tell. That must not hold up the job.
+            if isinstance(error, Refused) and error.status in (401, 403) and time.monotonic() > self._warn_at:
+                self._warn_at = time.monotonic() + WARN_EVERY
+                log.warning("the logs of pods on %s are denied, and rows will lack them: %s", pod.node, error)
             return NOTHING_READ
 
     def _store(self, book: _Book, pod: Pod, output: Output, last: bool) -> None:

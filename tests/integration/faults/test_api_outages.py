@@ -146,3 +146,4 @@ def test_logs_that_are_denied_hold_up_no_end(site, gate, answer):
     ending, doomed = running(site, 2)
     ends_unharmed(site, ending)
     kill(site, doomed)
+    assert site.log.count("are denied, and rows will lack them") == 1
