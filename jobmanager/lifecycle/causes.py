@@ -45,7 +45,7 @@ class Cause(Enum):
     INIT_CONTAINER = Rule(Blame.USER)
 
     SUBMIT_REFUSED = Rule(Blame.CLUSTER)
-    REGISTRY_TROUBLE = Rule(Blame.CLUSTER, patience=lambda r: r.start_timeout)
+    REGISTRY_TROUBLE = Rule(Blame.CLUSTER, "Check the registry's address.", lambda r: r.start_timeout)
     NODE_DISK_FULL = Rule(Blame.CLUSTER)
     START_TIMEOUT = Rule(Blame.CLUSTER)
     PORT_TAKEN = Rule(Blame.CLUSTER)

@@ -21,16 +21,17 @@ DISRUPTIONS = {
 }
 ENTRYPOINT_CAUSES = {cause.label: cause for cause in (Cause.PORT_TAKEN, Cause.PEER_UNREACHABLE, Cause.SETUP)}
 PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError")
+# The first that matches counts.
 PULL_CAUSES = {
-    Cause.NODE_DISK_FULL: r"no space left",
-    Cause.REGISTRY_TROUBLE: (
-        r"time(d )?-?out|deadline|too ?many|qps|\b(429|5\d\d) [a-z]|reset by|\beof\b"
-        r"|connection refused|no route to|is unreachable|server misbehaving"
-    ),
-    # Before the next: a token that could not be fetched was not denied.
-    Cause.PULL_FAILING: r"dial tcp",
-    Cause.PULL_DENIED: r"access denied|denied:|403 forbidden|authoriz|authentication",
-    Cause.IMAGE_NOT_FOUND: r"not ?found|manifest unknown|no match for platform",
+    r"no space left": Cause.NODE_DISK_FULL,
+    # An image named `localhost/...` is on its builder's machine.
+    r"dial tcp (127\.|\[::1\])": Cause.PULL_FAILING,
+    r"time(d )?-?out|deadline|too ?many|qps|\b(429|5\d\d) [a-z]|reset by|\beof\b": Cause.REGISTRY_TROUBLE,
+    r"connection refused|no route to|is unreachable|server misbehaving": Cause.REGISTRY_TROUBLE,
+    # A token that could not be fetched was not denied.
+    r"dial tcp": Cause.PULL_FAILING,
+    r"access denied|denied:|403 forbidden|authoriz|authentication": Cause.PULL_DENIED,
+    r"not ?found|manifest unknown|no match for platform": Cause.IMAGE_NOT_FOUND,
 }
 OWN_DISK_LIMIT = r"(?i)exceeds the (total )?limit|exceeded its local ephemeral"
 # An object, by its name in quotes. A storage driver that is "not found" has only not registered yet.
@@ -146,7 +147,7 @@ def _pull_cause(reason: str, message: str, earlier: str | None) -> Cause:
         return Cause.IMAGE_NOT_FOUND
     # Images' names and URLs are the user's words, not the registry's.
     words = " ".join(word for word in message.lower().split() if not re.search(r'/|"[^"]*"', word))
-    if cause := next((cause for cause, pattern in PULL_CAUSES.items() if re.search(pattern, words)), None):
+    if cause := next((cause for pattern, cause in PULL_CAUSES.items() if re.search(pattern, words)), None):
         return cause
     # Older kubelets do not repeat the error while they back off.
     still_slow = reason == "ImagePullBackOff" and earlier == Cause.REGISTRY_TROUBLE.label

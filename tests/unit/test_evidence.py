@@ -102,6 +102,7 @@ CASES = {
         pulling("failed to authorize: dial tcp 192.0.2.1:443: connect: connection refused"),
         Cause.REGISTRY_TROUBLE,
     ),
+    "the builder's own registry": (pulling("dial tcp [::1]:5000: connection refused"), Cause.PULL_FAILING),
     "a misspelt registry": (pulling("failed to authorize: dial tcp: no such host"), Cause.PULL_FAILING),
     "no way to the registry": (pulling("dial tcp: connect: no route to host"), Cause.REGISTRY_TROUBLE),
     "broken DNS": (pulling("dial tcp: lookup a.io: server misbehaving"), Cause.REGISTRY_TROUBLE),
