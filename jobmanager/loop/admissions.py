@@ -75,7 +75,7 @@ class Admissions:
             self._usage = Usage(policy, now, past + running)
         if clock >= self._usage_at:
             self._usage_at = clock + USAGE_EVERY
-            self._usage.hold(now, ((job.user, job.demand.total.gpu) for job in queue.holding.values()))
+            self._usage.hold(now, ((job.user, job.charge.gpu) for job in queue.holding.values()))
         # A VC may have been made a moment before its first job.
         if clock >= self._vcs_at or (queue.changed and queue.unapproved):
             self._vcs_at = clock + VCS_EVERY

@@ -22,14 +22,11 @@ class Order:
         self._share = defaultdict(float, snapshot.usage)
         self._largest: dict[str, int] = {}
         for job in snapshot.holding:
-            self.charge(job)
+            self._count(job.user, job.charge.gpu)
 
     def charge(self, job: Request) -> None:
         """The job runs, so its user's other jobs move back."""
-        gpus = job.demand.total.gpu
-        self._share[job.user] += gpus or _SHARE_OF_CPU_JOB
-        if gpus > self._largest.get(job.user, -1):
-            self._largest[job.user] = gpus
+        self._count(job.user, job.demand.total.gpu)
 
     def __call__(self, jobs: Collection[Waiting], skip: Callable[[Waiting], object]) -> Iterator[Waiting]:
         """Yields the jobs one by one, taking account of what is charged or comes to be skipped on the way."""
@@ -50,6 +47,11 @@ class Order:
                 heapq.heapreplace(heads, (self._rank(job), job, rest))
             else:
                 heapq.heappop(heads)
+
+    def _count(self, user: str, gpus: int) -> None:
+        self._share[user] += gpus or _SHARE_OF_CPU_JOB
+        if gpus > self._largest.get(user, -1):
+            self._largest[user] = gpus
 
     def _lanes(self, jobs: Collection[Waiting]) -> Iterator[list[Waiting]]:
         """Runs of jobs whose order is fixed: one for each user, and one for each FIFO VC."""

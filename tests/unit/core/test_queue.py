@@ -8,6 +8,8 @@ from jobmanager.model.cluster import Node
 from jobmanager.model.job import Status
 from jobmanager.model.resources import Resources
 from jobmanager.model.vc import parse_vc
+from jobmanager.scheduling.order import Order
+from jobmanager.scheduling.quotas import Vcs
 from jobmanager.scheduling.scheduler import schedule
 from tests.unit.core.builders import CONFIG, NOW, a_job, a_pod, a_spec, launched
 
@@ -105,3 +107,13 @@ def test_a_start_calls_for_a_decision_only_if_it_moves_the_jobs_end():
         queue.changed = False
         queue.set_job("j", launched(5, **params), [a_pod()], NOW)
         assert (queue.changed, queue.holding["j"].started_at) == (moved, NOW - 5)
+
+
+def test_fair_share_counts_the_replicas_held_and_not_those_asked_for():
+    job = replace(launched(5, **SERVING, resourcegpu=1), spec=a_spec(**SERVING, resourcegpu=100))
+    queue = Queue(CONFIG, lambda: NOW)
+    queue.set_job("j", job, workers(["r0"], replica=True), NOW)
+    for name, user in (("hers", job.user), ("his", "bob")):
+        queue.set_job(name, replace(a_job(), id=name, user=user), (), NOW)
+    order = Order(queue.snapshot({"bob": 2}), Vcs([]), CONFIG.manager.scheduling, NOW)
+    assert [each.job_id for each in order(queue.waiting.values(), lambda each: False)] == ["hers", "his"]
