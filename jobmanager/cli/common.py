@@ -17,7 +17,6 @@ from jobmanager.settings import load_config
 Command = Callable[..., Any]
 
 CONFIG_VARIABLE = "JOBMANAGER_CONFIG"
-PATH_KEY = "jobmanager.config"
 # What a terminal would obey, what reorders text, and what cannot be encoded.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -65,14 +64,7 @@ def with_config(command: Command) -> Command:
     @config_option()
     @functools.wraps(command)
     def configured(*arguments: Any, config_file: Path, **options: Any) -> Any:
-        click.get_current_context().meta[PATH_KEY] = config_file
         with expected_faults():
             return command(read_config(config_file), *arguments, **options)
 
     return configured
-
-
-def config_path() -> Path:
-    """The file that `with_config` read. Call it on the main thread."""
-    path: Path = click.get_current_context().meta[PATH_KEY]
-    return path

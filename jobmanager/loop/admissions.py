@@ -23,7 +23,7 @@ from jobmanager.model.vc import parse_vc
 from jobmanager.scheduling.approval import approve
 from jobmanager.scheduling.explanation import explain
 from jobmanager.scheduling.inputs import Snapshot
-from jobmanager.scheduling.outputs import Admission, Resize, Wait
+from jobmanager.scheduling.outputs import Admission, Resize
 from jobmanager.scheduling.scheduler import schedule
 from jobmanager.scheduling.usage import Usage
 from jobmanager.store.database import Row
@@ -57,7 +57,7 @@ class Admissions:
         self._vc_rows: list[Row] = []
         self._vcs_at = self._bad_nodes_at = self._usage_at = 0.0
         self._explainer = Pool("explain", 1)
-        self._explanation: Future[dict[str, Wait]] | None = None
+        self._explanation: Future[dict[str, str]] | None = None
         self._unexplained = False
         self._explain_at = self._explaining_since = 0.0
 
@@ -168,8 +168,8 @@ class Admissions:
             self._explain_at = clock + max(
                 EXPLAIN_AT_MOST_EVERY, (clock - self._explaining_since) / EXPLAINING_SHARE
             )
-            for job_id, wait in explanation.result().items():
-                if job_id in queue.waiting and (write := moves.hold(self._jobs[job_id], wait.message)):
+            for job_id, why in explanation.result().items():
+                if job_id in queue.waiting and (write := moves.hold(self._jobs[job_id], why)):
                     yield self._jobs[job_id], [write]
         if self._unexplained and queue.waiting and not self._explanation and clock >= self._explain_at:
             self._unexplained, self._explaining_since = False, clock
@@ -196,6 +196,6 @@ class Admissions:
         return pods_among(self._cache.by_job.get(job.id, {}).values())
 
 
-def _explain_maintenance(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, Wait]:
+def _explain_maintenance(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, str]:
     reason = "an operator has stopped admissions for maintenance; the job keeps its place in the queue."
-    return {job.job_id: Wait(reason, reason) for job in snapshot.waiting}
+    return {job.job_id: reason for job in snapshot.waiting}

@@ -100,10 +100,10 @@ class Metrics(Collector):
         yield _gauge("longest_wait_seconds", "Among the queued jobs", longest, "vc")
 
     def _of_nodes(self) -> Metric:
-        selector = self._daemon.config.manager.pods.node_selector
+        pods = self._daemon.config.manager.pods
         gpus = {"taken": 0, "free": 0, "unavailable": 0}
         for node in list(self._daemon.queue.nodes.values()):
-            if all(node.labels.get(label, "") == value for label, value in selector):
+            if pods.may_use(node.labels):
                 spare = max(node.free.gpu, 0)
                 gpus["taken"] += node.allocatable.gpu - spare
                 gpus["free" if node.schedulable else "unavailable"] += spare

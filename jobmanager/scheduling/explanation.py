@@ -13,7 +13,6 @@ from jobmanager.scheduling.forecast import node_opening
 from jobmanager.scheduling.inputs import Holding, Snapshot, Waiting
 from jobmanager.scheduling.ledger import Ledger, Shape
 from jobmanager.scheduling.order import Order
-from jobmanager.scheduling.outputs import Wait
 from jobmanager.scheduling.reasons import reason_for, size_of
 from jobmanager.scheduling.scheduler import Round
 
@@ -25,8 +24,8 @@ _LAST_DATE = 4e9
 _OUT_OF_THE_QUEUE = (Cause.VC_UNUSABLE, Cause.OVER_LIMIT, Cause.TOO_LARGE)
 
 
-def explain(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, Wait]:
-    """Covers every waiting job that cannot be admitted now."""
+def explain(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, str]:
+    """A message for every waiting job that cannot be admitted now."""
     decided = Round(snapshot, policy, now)
     allocator, ledger = decided.allocator, decided.allocator.ledger
     admitted = {admission.job_id for admission in decided.decision.admissions}
@@ -47,35 +46,32 @@ def explain(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, Wait]:
         for job in order(jobs, lambda job: job.job_id in admitted):
             block = decided.blocks.get(job.job_id) or decided.known_block(job) or Block(Cause.NODES)
             if block.cause in _OUT_OF_THE_QUEUE:
-                reason = word(job, block)
-                waits[job.job_id] = Wait(
-                    reason, f"{reason}.", never_fits=block.cause is not Cause.VC_UNUSABLE
-                )
+                waits[job.job_id] = f"{word(job, block)}."
                 continue
             order.charge(job)
             places[vc_key(job.vc)] += 1
             place = places[vc_key(job.vc)]
             reserved = allocator.reserved.get(job.job_id)
             if block.cause is Cause.ROOM_COMING:
-                waits[job.job_id] = Wait(word(job, block), f"{word(job, block)}.", place, now)
+                waits[job.job_id] = f"{word(job, block)}."
             elif place <= _DETAILED_PLACES or reserved is not None:
                 reason = word(job, block) + ("" if reserved is None else ". Room is being kept for it")
                 start = estimates.start_of(allocator.ask(job), reserved)
-                waits[job.job_id] = _wait(job, reason, place, start, now)
+                waits[job.job_id] = _message(job, reason, place, start, now)
             else:
                 reason = f"needs {size_of(job.demand.total)}, and other jobs are ahead of it"
-                waits[job.job_id] = _wait(job, reason, place, math.inf, now)
+                waits[job.job_id] = _message(job, reason, place, math.inf, now)
     return waits
 
 
-def _wait(job: Waiting, reason: str, place: int, start: float, now: float) -> Wait:
+def _message(job: Waiting, reason: str, place: int, start: float, now: float) -> str:
     told = f"{place}" if place <= _EXACT_PLACES else f"beyond {max(m for m in _PLACE_MARKS if m < place):,}"
     message = f"{reason}. Place in the queue of VC {job.vc}: {told}."
     if not now < start < _LAST_DATE:
-        return Wait(reason, message, place)
+        return message
     step = HOUR / 12 if start - now < HOUR else HOUR if start - now < 24 * HOUR else 6 * HOUR
     rounded = datetime.fromtimestamp(math.ceil(start / step) * step, UTC)
-    return Wait(reason, f"{message} Estimated start: by about {rounded:%Y-%m-%d %H:%M} UTC.", place, start)
+    return f"{message} Estimated start: by about {rounded:%Y-%m-%d %H:%M} UTC."
 
 
 class _Timeline:

@@ -37,13 +37,3 @@ class Decision:
     preemptions: list[Preemption] = field(default_factory=list)
     resizes: list[Resize] = field(default_factory=list)
     wake_at: float | None = None  # when time alone could change the answer
-
-
-class Wait(NamedTuple):
-    """Why a job has not started. Only `message` is stable enough to store."""
-
-    reason: str
-    message: str
-    position: int | None = None  # in its VC's queue, from 1
-    estimated_start: float | None = None
-    never_fits: bool = False

@@ -63,15 +63,6 @@ def read_trace(path: Path) -> list[TraceJob]:
     return sorted(jobs.values(), key=lambda job: (job.submission_time, job.job_id))
 
 
-def write_trace(jobs: Iterable[TraceJob], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(TraceJob._fields)
-    for job in jobs:
-        writer.writerow(
-            [job.job_id, _plain(job.submission_time), _plain(job.duration), job.num_gpu, job.user]
-        )
-
-
 def write_schedule(runs: Iterable[Run], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["job_id", "start", "end", "nodes"])

@@ -1,7 +1,7 @@
 import pytest
 
 from jobmanager.model.vc import Vc
-from tests.unit.scheduling.world import HOUR, NOW, World, demand, job, node, vc
+from tests.unit.scheduling.world import HOUR, World, demand, job, node, vc
 
 
 def busy(**facts):
@@ -33,19 +33,17 @@ CASES = {
 @pytest.mark.parametrize("reason", CASES)
 def test_reasons(reason):
     world, waiting = CASES[reason]
-    wait = world.submit(waiting).explain()["j"]
-    assert (wait.reason, wait.never_fits) == (reason, reason.startswith(NEVER))
+    assert world.submit(waiting).explain()["j"].partition(".")[0] == reason
 
 
 def test_estimates_follow_time_limits_and_the_jobs_ahead():
     world = World(1).run(job("r", 8, hours=2), "n0")
     waits = world.submit(job("a", 8, hours=3), job("b", 8), job("c", 8, priority=1)).explain()
-    assert [(waits[name].position, waits[name].estimated_start) for name in "abc"] == [
-        (1, NOW + 2 * HOUR),
-        (2, NOW + 5 * HOUR),
-        (3, None),
+    assert [waits[name].partition("VC team: ")[2] for name in "abc"] == [
+        "1. Estimated start: by about 2027-01-15 10:00 UTC.",
+        "2. Estimated start: by about 2027-01-15 13:00 UTC.",
+        "3.",
     ]
-    assert waits["a"].message.endswith("VC team: 1. Estimated start: by about 2027-01-15 10:00 UTC.")
 
 
 def test_one_start_rewrites_few_messages():
@@ -55,4 +53,4 @@ def test_one_start_rewrites_few_messages():
     world.holding.clear()
     world.now += HOUR
     world.step()
-    assert 0 < sum(wait.message != before[name].message for name, wait in world.explain().items()) < 20
+    assert 0 < sum(wait != before[name] for name, wait in world.explain().items()) < 20

@@ -121,7 +121,7 @@ def test_promises_hold_and_every_feasible_job_starts(seed, quota_only):
     for each in world.waiting.values():
         too_wide = each.demand.groups[0].each.gpu > 8 and not quota_only
         assert too_wide or (not each.preemptible and each.demand.total.gpu > QUOTAS[each.vc])
-        assert waits[each.job_id].never_fits
+        assert waits[each.job_id].startswith("can never start")
 
 
 def test_the_random_plays_do_preempt():

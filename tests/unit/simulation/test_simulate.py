@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from jobmanager.cli.simulate import simulate
-from jobmanager.simulation.trace import TraceError, TraceJob, read_trace, write_trace
+from jobmanager.simulation.trace import TraceError, TraceJob, read_trace
 
 HEADER = "job_id,submission_time,duration,num_gpu\n"
 TRACE = HEADER + "a,0,7200,4\nb,1,3600,16\nc,2,1800.5,1\n"
@@ -49,13 +49,6 @@ def test_a_bad_trace_says_where(trace, text, message):
     trace.write_text(text)
     with pytest.raises(TraceError, match=message):
         read_trace(trace)
-
-
-def test_a_written_trace_reads_back(trace):
-    jobs = [TraceJob("a,b", 1_800_000_000.25, 100, 8, "alice")]
-    with trace.open("w") as file:
-        write_trace(jobs, file)
-    assert read_trace(trace) == jobs
 
 
 def test_figures_schedule_and_plot(trace, tmp_path):
