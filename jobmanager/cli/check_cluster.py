@@ -8,8 +8,8 @@ from jobmanager.cli.findings import Finding, failed, ok, warning
 from jobmanager.cluster import records
 from jobmanager.cluster.api import Api, path_of
 from jobmanager.manifests import Manifests
-from jobmanager.model.cluster import Node, Taint
-from jobmanager.model.config import Config
+from jobmanager.model.cluster import Node
+from jobmanager.model.config import Config, barring
 from jobmanager.model.vc import Vc
 
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -87,16 +87,8 @@ def _obstacle(node: Node, config: Config) -> str | None:
             return f"without the label {name}={value}"
     if node.cordoned or not node.ready:
         return "cordoned" if node.cordoned else "not Ready"
-    taints = (taint for taint in node.taints if taint.effect != "PreferNoSchedule")
-    return next((f"with the taint {taint.key}" for taint in taints if not _tolerated(taint, config)), None)
-
-
-def _tolerated(taint: Taint, config: Config) -> bool:
-    return any(
-        each.label in ("", taint.key)
-        and each.effect in ("", taint.effect)
-        and (each.operator == "Exists" or each.value == taint.value)
-        for each in config.manager.pods.tolerations
+    return next(
+        (f"with the taint {key}" for key in barring(node.taints, config.manager.pods.tolerations)), None
     )
 
 

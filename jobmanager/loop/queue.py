@@ -14,7 +14,7 @@ from jobmanager.model.job import LAUNCHED, Job, Status
 from jobmanager.model.resources import total
 from jobmanager.model.roles import OnLoss, Role
 from jobmanager.model.vc import Vc
-from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Request, Snapshot, Toleration, Waiting
+from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Request, Snapshot, Waiting
 
 
 @lru_cache(maxsize=65536)
@@ -39,13 +39,9 @@ def demand_of(job: Job, roles: Sequence[Role], config: Config) -> Demand:
         )
         for role in roles
     )
-    tolerations = (
-        Toleration(each.label, None if each.operator == "Exists" else each.value, each.effect)
-        for each in pods.tolerations
-    )
     gpu_type = params.gpu_type or None if params else None
     selector = job.spec.node_selector if job.spec else ()
-    return _shared(Demand(tuple(groups), sku, gpu_type, selector, tuple(tolerations)))
+    return _shared(Demand(tuple(groups), sku, gpu_type, selector, pods.tolerations))
 
 
 def _facts(job: Job, roles: Sequence[Role], config: Config) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The config file's schema. Top-level keys are DLWorkspace's; ours are in its `job-manager` section."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from jobmanager.model.cluster import Taint
 from jobmanager.model.frameworks import Frameworks
 from jobmanager.model.mounts import Mount, as_absolute_path
 from jobmanager.model.operations import Operations
@@ -55,6 +56,16 @@ class Toleration:
     operator: str = key("operator", one_of("Equal", "Exists"), "Equal")
     value: str = key("value", text(), "")
     effect: str = key("effect", one_of("NoSchedule", "PreferNoSchedule", "NoExecute"), "")
+
+    def covers(self, taint: Taint) -> bool:
+        same_value = self.operator == "Exists" or self.value == taint.value
+        return same_value and self.label in ("", taint.key) and self.effect in ("", taint.effect)
+
+
+def barring(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[str]:
+    """The keys of the taints that keep a pod off their node."""
+    binding = (taint for taint in taints if taint.effect != "PreferNoSchedule")
+    return [taint.key for taint in binding if not any(each.covers(taint) for each in tolerations)]
 
 
 @dataclass(frozen=True, kw_only=True)

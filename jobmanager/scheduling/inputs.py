@@ -11,18 +11,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from jobmanager.model.cluster import Taint
+from jobmanager.model.config import Toleration
 from jobmanager.model.resources import Resources, total
 from jobmanager.model.vc import Vc
 from jobmanager.scheduling.patience import patience
 
 # For each group of a job, by name, the node of each pod.
 Placement = Mapping[str, tuple[str, ...]]
-
-
-class Toleration(NamedTuple):
-    key: str = ""  # empty: any key
-    value: str | None = None  # None: any value (the operator Exists)
-    effect: str = ""  # empty: any effect
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,11 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from jobmanager.model.cluster import Taint
+from jobmanager.model.config import Toleration, barring
 from jobmanager.model.policy import Policy
 from jobmanager.model.resources import NOTHING, Resources, total
 from jobmanager.model.vc import UNLIMITED, Vc
-from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Placement, Snapshot, Toleration
+from jobmanager.scheduling.inputs import Demand, Group, Holding, Node, Placement, Snapshot
 from jobmanager.scheduling.quotas import Vcs
 from jobmanager.scheduling.room import Room, Vector, plus
 
@@ -165,7 +165,7 @@ class Ledger:
             slots = [slot for slot in slots if slot.node.labels.get(key, "") == value]
         if not extra.issubset(self.extras):
             slots = []
-        barred = {slot: _barring(slot.node.taints, tolerations) for slot in slots if slot.node.taints}
+        barred = {slot: barring(slot.node.taints, tolerations) for slot in slots if slot.node.taints}
         # Kubernetes sets and lifts its own taints as a node's health changes.
         lasting = [s for s, keys in barred.items() if any("node.kubernetes.io/" not in key for key in keys)]
         usable = [slot for slot in slots if slot.node.schedulable and not barred.get(slot)]
@@ -184,18 +184,6 @@ class Ledger:
         del self._ranked[bisect.bisect_left(self._ranked, slot.rank, key=_RANK)]
         slot.update_rank()
         bisect.insort(self._ranked, slot, key=_RANK)
-
-
-def _barring(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> list[str]:
-    return [
-        taint.key
-        for taint in taints
-        if taint.effect != "PreferNoSchedule"
-        and not any(
-            key in ("", taint.key) and value in (None, taint.value) and effect in ("", taint.effect)
-            for key, value, effect in tolerations
-        )
-    ]
 
 
 def _pools_as_nodes(snapshot: Snapshot, vcs: Vcs) -> list[Node]:

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from jobmanager.model.cluster import Taint
+from jobmanager.model.config import Toleration
 from jobmanager.model.resources import Resources
 from jobmanager.model.vc import Vc, parse_vc
-from jobmanager.scheduling.inputs import Demand, Group, Toleration
+from jobmanager.scheduling.inputs import Demand, Group
 from tests.unit.scheduling.world import World, demand, job, node, vc
 
 TAINT = (Taint("team", "x", "NoSchedule"),)
@@ -21,7 +22,11 @@ CASES = {
     "a gang is whole or absent": ([node("a"), node("b", 4)], demand(8, pods=2), None),
     "not a cordoned node": ([node("a", schedulable=False), node("b")], demand(), ["b"]),
     "not a tainted node": ([node("a", taints=TAINT), node("b")], demand(), ["b"]),
-    "unless tolerated": ([node("a", taints=TAINT)], demand(tolerations=(Toleration("team"),)), ["a"]),
+    "unless tolerated": (
+        [node("a", taints=TAINT)],
+        demand(tolerations=(Toleration(operator="Exists"),)),
+        ["a"],
+    ),
     "not a node out of pod slots": ([node("a", free_pods=0), node("b")], demand(), ["b"]),
     "the empty sku is no other sku": ([node("a", labels={"sku": "x"}), node("b")], demand(sku=""), ["b"]),
     "a selector": ([node("a"), node("b", labels={"k": "v"})], demand(selector=(("k", "v"),)), ["b"]),
