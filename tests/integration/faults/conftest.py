@@ -17,6 +17,19 @@ def gate_for(closing):
 
 
 @pytest.fixture
+def start(own_site, gate_for):
+    """Starts a daemon of the test's own behind a gate."""
+
+    def make(**manager):
+        site = own_site(nodes=1, manager=manager)
+        gate = gate_for(site)
+        site.start(env=gate.env)
+        return site, gate
+
+    return make
+
+
+@pytest.fixture
 def wire_for(closing):
     def make(site):
         wire, arguments = mysql_wire(site)

@@ -192,7 +192,7 @@ class _Handler(BaseHTTPRequestHandler):
         gate.requests.append(request)
         known = self.headers.get("Authorization") == f"Bearer {gate.token}"
         if refusal := gate.rule(request) if known else status(401, "Unauthorized"):
-            self._begin(refusal["code"])
+            self._begin(refusal["code"], refusal.get("details", {}).get("retryAfterSeconds"))
             self._send(json.dumps(refusal).encode())
         else:
             self._forward(request)
@@ -226,8 +226,10 @@ class _Handler(BaseHTTPRequestHandler):
             # Not even the end gets through: wait for the client to give up.
             self.rfile.read()
 
-    def _begin(self, code):
+    def _begin(self, code, retry_after=None):
         self.send_response(code)
+        if retry_after:
+            self.send_header("Retry-After", retry_after)
         self.send_header("Content-Type", "application/json")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()

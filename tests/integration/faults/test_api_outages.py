@@ -11,17 +11,6 @@ from tests.steps import API_OUTAGE, catch_up, causes, ends_unharmed, finish, kil
 IMPATIENT = {"api": {"timeoutSeconds": 3, "watchSeconds": 2}}
 
 
-@pytest.fixture
-def start(own_site, gate_for):
-    def make(**manager):
-        site = own_site(nodes=1, manager=manager)
-        gate = gate_for(site)
-        site.start(env=gate.env)
-        return site, gate
-
-    return make
-
-
 def too_slow(request):
     time.sleep(4)
 
