@@ -106,7 +106,8 @@ def _check_permissions(config: Config) -> Finding:
 def _check_storage(config: Config) -> Finding:
     root = Path(config.storage_path)
     if not os.path.isdir(root):  # noqa: PTH112  # Path.is_dir raises where it may not look
-        return failed("storage", f"{root} is not a directory", "Mount the share, or mend storage-mount-path.")
+        problem = f"{root} is not a directory that uid {os.getuid()} can reach"
+        return failed("storage", problem, "Mount the share, or mend storage-mount-path.")
     manifests = root / "jobfiles"
     if not os.access(manifests if os.access(manifests, os.F_OK) else root, os.W_OK | os.X_OK):
         remedy = f"Jobs run, but their manifests are not saved. Let uid {os.getuid()} write there."
