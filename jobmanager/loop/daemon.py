@@ -306,6 +306,8 @@ class Daemon:
         if time.monotonic() >= self._summary_at:
             self._summary_at = time.monotonic() + SUMMARY_EVERY
             standing_by_for = None if self.leading else self.lease.holder
+            # A standby makes no decisions, so nothing else has counted its nodes.
+            self.queue.recount(self.cache.nodes, self.cache.by_node)
             journal.log_summary(self.jobs.values(), *self.queue.gpus(), standing_by_for)
 
     def _soon(self, request: Callable[[], None]) -> None:

@@ -64,6 +64,15 @@ def test_the_standby_takes_over(own_site, how):
     ends_unharmed(site, job)
 
 
+def test_the_standbys_summary_counts_the_nodes_gpus(own_site):
+    site = own_site(nodes=1, gpus=8)
+    site.start()
+    running(site, resourcegpu=2)
+    talkative = "from jobmanager import cli; from jobmanager.loop import daemon; daemon.SUMMARY_EVERY = 0.2"
+    standby = site.start(wait_for="starts for cluster", program=("-c", f"{talkative}; cli.main()"))
+    logged(site, "summary: 1 running; 2 of 8 GPUs in use; standing by", standby)
+
+
 def test_a_leader_frozen_in_a_create_changes_nothing_when_it_thaws(own_site, gate_for):
     def rule(request):
         if request.creates("pods"):
