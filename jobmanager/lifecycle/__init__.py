@@ -31,7 +31,7 @@ def decide(job: Job, seen: Observed, settings: Manager) -> Plan:
         return plan
     write = None
     if job.status in STOPPING:
-        write = _decide_stopping(plan, job, seen, [pod for pod in stuck if not pod.stopped])
+        write = _decide_stopping(plan, job, seen, stuck)
     elif job.status in WAITING:
         write = _decide_waiting(plan, job, seen, stuck)
     if write is None and job.status not in STOPPING:
@@ -71,6 +71,7 @@ def _decide_launched(plan: Plan, job: Job, seen: Observed, settings: Manager) ->
 def _decide_stopping(plan: Plan, job: Job, seen: Observed, stuck: list[Pod]) -> Write | None:
     pods = pods_among(seen.objects)
     live = [pod for pod in pods if not pod.stopped]
+    stuck = [pod for pod in stuck if not pod.stopped]
     if len(stuck) < len(live) or (plan.actions and not stuck):
         return None
     status = Status.KILLED if job.status is Status.KILLING else Status.PAUSED
