@@ -24,7 +24,7 @@ CASES = {
     "not a tainted node": ([node("a", taints=TAINT), node("b")], demand(), ["b"]),
     "unless tolerated": (
         [node("a", taints=TAINT)],
-        demand(tolerations=(Toleration(operator="Exists"),)),
+        demand(tolerations=(Toleration(label="team", operator="Exists"),)),
         ["a"],
     ),
     "not a node out of pod slots": ([node("a", free_pods=0), node("b")], demand(), ["b"]),
