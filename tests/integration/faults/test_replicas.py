@@ -135,10 +135,8 @@ def test_a_write_under_an_old_epoch_changes_no_row(own_site):
     database.close()
 
 
-def test_a_leader_that_cannot_see_the_cluster_makes_way(own_site, gate_for):
-    site = own_site(nodes=1)
-    gate = gate_for(site)
-    site.start(env=gate.env)
+def test_a_leader_that_cannot_see_the_cluster_makes_way(start):
+    site, gate = start()
     job, standby = running(site), stand_by(site)
     gate.rule = lambda request: status(503, "ServiceUnavailable")
     gate.end(site.until(lambda: gate.watches("pods"))[0])
